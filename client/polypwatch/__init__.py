@@ -1,0 +1,31 @@
+"""The thin client of PolypWatch. Research software, not a medical device."""
+
+from polypwatch.client import AsyncClient, Client
+from polypwatch.contract import Status
+from polypwatch.errors import (
+    BadInputError,
+    DeadlineError,
+    OverloadedError,
+    PolypWatchError,
+    ServerError,
+    UnreachableError,
+)
+from polypwatch.picture import Rect
+from polypwatch.results import Polyp, Result
+from polypwatch.transport import TLS
+
+__all__ = [
+    "TLS",
+    "AsyncClient",
+    "BadInputError",
+    "Client",
+    "DeadlineError",
+    "OverloadedError",
+    "Polyp",
+    "PolypWatchError",
+    "Rect",
+    "Result",
+    "ServerError",
+    "Status",
+    "UnreachableError",
+]

@@ -1,0 +1,21 @@
+"""Geometry of `[n, 4]` arrays of left, top, right and bottom."""
+
+import numpy as np
+
+from polypwatch.contract import Array
+
+
+def areas(xyxy: Array) -> Array:
+    return np.asarray(np.prod(np.maximum(xyxy[..., 2:] - xyxy[..., :2], 0), axis=-1))
+
+
+def centres(xyxy: Array) -> Array:
+    return np.asarray((xyxy[..., :2] + xyxy[..., 2:]) / 2)
+
+
+def iou(first: Array, second: Array) -> Array:
+    """Intersection over union of every pair: `[len(first), len(second)]`."""
+    top_left = np.maximum(first[:, None, :2], second[None, :, :2])
+    bottom_right = np.minimum(first[:, None, 2:], second[None, :, 2:])
+    shared = areas(np.concatenate([top_left, bottom_right], axis=-1))
+    return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12))

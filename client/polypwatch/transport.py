@@ -1,0 +1,79 @@
+"""The gRPC side that both clients share: channel settings, tensors and error translation."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tritonclient.grpc as triton
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from polypwatch import errors
+from polypwatch.contract import BAD_IMAGE, Tensors
+
+_CHANNEL_OPTIONS = [
+    # gRPC's own backoff grows to two minutes, which a room cannot wait.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),
+    # Frames are patient data: they go to the server, whatever http_proxy says.
+    ("grpc.enable_http_proxy", 0),
+]
+_OVERLOAD = ("Exceeds maximum queue size", "Request timeout expired")
+
+
+@dataclass(frozen=True)
+class TLS:
+    """PEM files. Without `ca` the system's roots are trusted; `cert` and `key` name this room."""
+
+    ca: str | Path | None = None
+    cert: str | Path | None = None
+    key: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        if (self.cert is None) != (self.key is None):
+            raise errors.BadInputError("TLS needs both a certificate and its key, or neither")
+        for file in (self.ca, self.cert, self.key):
+            if file is not None and not Path(file).is_file():
+                raise errors.BadInputError(f"TLS: there is no file {file}")
+
+
+def channel_arguments(server: str, tls: TLS | None) -> dict[str, Any]:
+    """The arguments of tritonclient's `InferenceServerClient`, blocking or asyncio."""
+    if "://" in server or not server.rpartition(":")[2].isdigit():
+        raise errors.BadInputError(f"a server is HOST:PORT, such as localhost:8001, not {server!r}")
+    arguments: dict[str, Any] = {"url": server, "channel_args": _CHANNEL_OPTIONS}
+    if tls:
+        arguments |= {
+            "ssl": True,
+            "root_certificates": tls.ca,
+            "certificate_chain": tls.cert,
+            "private_key": tls.key,
+        }
+    return arguments
+
+
+def to_inputs(tensors: Tensors) -> list[triton.InferInput]:
+    return [
+        triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(
+            array
+        )
+        for name, array in tensors.items()
+    ]
+
+
+def from_outputs(answer: triton.InferResult) -> Tensors:
+    return {output.name: answer.as_numpy(output.name) for output in answer.get_response().outputs}
+
+
+def translate(error: InferenceServerException, server: str) -> errors.PolypWatchError:
+    """A full queue, an expired wait and a dead server share a gRPC code: read the text too."""
+    code, message = (error.status() or "").removeprefix("StatusCode."), error.message() or ""
+    if BAD_IMAGE in message:
+        return errors.BadInputError(message.partition(BAD_IMAGE)[2])
+    if any(sign in message for sign in _OVERLOAD):
+        return errors.OverloadedError(f"{server} is overloaded: {message}")
+    if code == "DEADLINE_EXCEEDED":
+        return errors.DeadlineError(f"{server} did not answer in time")
+    if code in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED"):
+        return errors.UnreachableError(f"cannot reach PolypWatch at {server}: {message}")
+    return errors.ServerError(f"{server} failed: {message}")

@@ -1,0 +1,1 @@
+"""The stages of the cascade, their Triton adapter and the embedded server. No torch."""

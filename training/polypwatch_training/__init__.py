@@ -1,0 +1,1 @@
+"""Data, the four networks, calibration and evaluation."""

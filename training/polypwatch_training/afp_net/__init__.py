@@ -1,0 +1,1 @@
+"""AFP-Net, the anchor-free polyp detector of Wang et al."""

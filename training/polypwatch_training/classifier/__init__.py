@@ -1,0 +1,1 @@
+"""The Bayesian polyp classifier of Tian et al."""

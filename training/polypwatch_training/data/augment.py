@@ -1,0 +1,132 @@
+"""Make frames look as if they came from another scope, screen, codec or distance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from polypwatch.boxes import areas
+from polypwatch.contract import Array
+from polypwatch.imaging import resize
+from polypwatch.picture import Rect, find_picture
+from polypwatch_serving.stills import read_image
+from polypwatch_training.data.manifest import Frame
+
+NO_LABEL = -1
+_LEAST_VISIBLE = 0.2
+
+
+class Scene(NamedTuple):
+    """A BGR image, its boxes in pixels, and each box's class index or `NO_LABEL`."""
+
+    image: Array
+    xyxy: Array
+    labels: Array
+
+
+def load_scene(frame: Frame, classes: Sequence[str] = ()) -> Scene:
+    """A frame cropped to its picture, as the client crops it."""
+    image = read_image(frame.file)
+    whole = Rect(0, 0, image.shape[1], image.shape[0])
+    picture = whole if frame.is_crop else find_picture(image) or whole
+    labels = [
+        classes.index(box.label) if box.label in classes else NO_LABEL for box in frame.boxes or ()
+    ]
+    return Scene(picture.crop(image), frame.xyxy - np.tile(picture[:2], 2), np.array(labels, int))
+
+
+def reframe(scene: Scene, width: int, height: int, zoom: tuple[float, float], rng: Generator) -> Scene:
+    """Zoom and pan into a `width` x `height` window. A zoom below 1 leaves a black border."""
+    scale = np.exp(rng.uniform(*np.log(zoom)) + rng.uniform(-0.1, 0.1, 2))
+    window = np.array([width, height])
+    scaled = np.maximum(np.round(window * scale), 1).astype(int)
+    shift = np.round((window - scaled) * rng.uniform(0, 1, 2))
+    image = cv2.warpAffine(
+        resize(scene.image, *scaled), np.c_[np.eye(2), shift], (width, height), flags=cv2.INTER_NEAREST
+    )
+    moved = scene.xyxy * np.tile(scaled / scene.image.shape[1::-1], 2) + np.tile(shift, 2)
+    visible = np.clip(moved, 0, np.tile(window, 2))
+    kept = areas(visible) > _LEAST_VISIBLE * areas(moved)
+    return Scene(image, visible[kept], scene.labels[kept])
+
+
+def mosaic(scenes: Sequence[Scene], size: int, rng: Generator) -> Scene:
+    """Four frames in one, which makes their polyps as small as distant ones."""
+    x, y = rng.integers(size * 3 // 8, size * 5 // 8, 2)
+    tiles = [(0, 0, x, y), (x, 0, size - x, y), (0, y, x, size - y), (x, y, size - x, size - y)]
+    image, xyxy, labels = np.zeros((size, size, 3), np.uint8), [], []
+    for scene, tile in zip(scenes, map(Rect._make, tiles), strict=True):
+        part = flip(reframe(scene, tile.width, tile.height, (1.05, 1.6), rng), rng)
+        tile.crop(image)[:] = part.image
+        xyxy.append(part.xyxy + np.tile(tile[:2], 2))
+        labels.append(part.labels)
+    return Scene(image, np.concatenate(xyxy), np.concatenate(labels))
+
+
+def flip(scene: Scene, rng: Generator) -> Scene:
+    """Any of the mirrorings, and for a square the transposition too."""
+    image, xyxy = scene.image, scene.xyxy
+    height, width = image.shape[:2]
+    if rng.random() < 0.5:
+        image, xyxy = cv2.flip(image, 1), xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0) * 2
+    if rng.random() < 0.5:
+        image, xyxy = cv2.flip(image, 0), xyxy[:, [0, 3, 2, 1]] * (1, -1, 1, -1) + (0, height) * 2
+    if width == height and rng.random() < 0.5:
+        image, xyxy = cv2.transpose(image), xyxy[:, [1, 0, 3, 2]]
+    return Scene(image, xyxy, scene.labels)
+
+
+def add_inset(scene: Scene, rng: Generator) -> Scene:
+    """Sometimes cover the lower left corner with a scope guide or a black box.
+
+    In the public data a black box comes only with polyps, and a network would learn just that.
+    """
+    height, width = scene.image.shape[:2]
+    right, top = int(width * rng.uniform(0.15, 0.36)), int(height * rng.uniform(0.68, 0.8))
+    hides_a_polyp = ((scene.xyxy[:, 0] < right) & (scene.xyxy[:, 3] > top)).any()
+    if rng.random() > 0.3 or hides_a_polyp:
+        return scene
+    image = scene.image.copy()
+    image[top:, :right] = (0, 0, 0) if rng.random() < 0.6 else (140, 175, 20)
+    return scene._replace(image=image)
+
+
+def recolour(image: Array, rng: Generator, strength: float = 1.0) -> Array:
+    """Another white balance, saturation, exposure and gamma."""
+    saturation = np.exp(strength * rng.uniform(-0.6, 0.35))
+    mix = saturation * np.eye(3) + (1 - saturation) / 3 + strength * rng.normal(0, 0.025, (3, 3))
+    gain = np.exp(strength * (rng.uniform(-0.35, 0.25) + rng.uniform(-0.1, 0.1, (3, 1))))
+    curve = 255 * np.linspace(0, 1, 256) ** np.exp(strength * rng.uniform(-0.35, 0.4))
+    return cv2.LUT(cv2.transform(image, gain * mix), curve.round().astype(np.uint8))
+
+
+def narrow_band(image: Array) -> Array:
+    """A rough likeness of narrow-band light, which shows green as red and blue as the rest."""
+    return cv2.transform(image, np.array([[0.8, 0.1, 0.05], [0.8, 0.25, 0.1], [0, 1.05, 0.15]]))
+
+
+def degrade(image: Array, rng: Generator, strength: float = 1.0) -> Array:
+    """Sometimes defocus, smear, sharpen or compress."""
+    chance = rng.random() / strength
+    if chance < 0.2:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.3))
+    elif chance < 0.32:
+        streak = np.zeros((7, 7), np.float32)
+        x, y = rng.integers(0, 7, 2).tolist()
+        cv2.line(streak, (x, y), (6 - x, 6 - y), (1.0,))
+        image = cv2.filter2D(image, -1, streak / streak.sum())
+    elif chance < 0.42:
+        image = cv2.addWeighted(image, 1.7, cv2.GaussianBlur(image, (0, 0), 1), -0.7, 0)
+    if rng.random() < 0.3 * strength:
+        _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])
+        image = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+    return image
+
+
+def another_scope(scene: Scene, rng: Generator) -> Scene:
+    """All that leaves "is there a polyp, and where?" unchanged."""
+    image = narrow_band(scene.image) if rng.random() < 0.06 else scene.image
+    image = degrade(recolour(image, rng), rng)
+    return flip(add_inset(scene._replace(image=image), rng), rng)

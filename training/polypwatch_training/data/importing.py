@@ -1,0 +1,69 @@
+"""What every importer shares: collecting frames, and checking boxes against their image."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from PIL import ExifTags, Image
+
+from polypwatch.contract import XYXY
+from polypwatch.errors import BadInputError
+from polypwatch_serving.stills import read_image
+from polypwatch_training.data.manifest import Box, Frame
+
+_SLACK = 0.05  # of the image: a box further outside is a mistake, not rounding
+_NO_DIAGNOSIS = {"", "polyp", "polyps", "lesion"}
+
+
+@dataclass
+class Import:
+    """The frames of one source, as an importer finds them."""
+
+    folder: Path
+    source: str
+    frames: list[Frame] = field(default_factory=list)
+    repairs: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.folder.is_dir():
+            raise BadInputError(f"{self.folder} is not a folder")
+        self.folder = self.folder.resolve()
+
+    def add(self, file: Path, group: str | None = None, **labels: Any) -> None:
+        """Until its patient is known, a frame is a group of its own."""
+        own = file.relative_to(self.folder).with_suffix("").as_posix()
+        self.frames.append(Frame(file=file, source=self.source, group=group or own, **labels))
+
+    def repaired(self, where: object, what: str) -> None:
+        self.repairs.append(f"{where}: {what}".replace(str(self.folder), self.source))
+
+    def box(self, xyxy: XYXY, label: str, size: tuple[int, int], where: str) -> Box:
+        """A box clamped to its image. A label such as "polyp" is no diagnosis."""
+        limits = (*size, *size)
+        if not all(map(math.isfinite, xyxy)):
+            raise BadInputError(f"{where}: the box {xyxy} is not made of numbers")
+        left, top, right, bottom = clamped = tuple(
+            min(max(value, 0), limit) for value, limit in zip(xyxy, limits, strict=True)
+        )
+        shift = max(abs(a - b) / limit for a, b, limit in zip(xyxy, clamped, limits, strict=True))
+        shown = ", ".join(f"{value:g}" for value in xyxy)
+        if shift > _SLACK:
+            raise BadInputError(f"{where}: the box {shown} is outside the {size[0]}x{size[1]} image")
+        if right <= left or bottom <= top:
+            raise BadInputError(f"{where}: the box {shown} has no area")
+        if shift > 1e-5:
+            self.repaired(where, "clamped a box to the image")
+        diagnosis = None if label.strip().lower() in _NO_DIAGNOSIS else label.strip()
+        return Box(xyxy=(left, top, right, bottom), label=diagnosis)
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Upright width and height, from the header where Pillow can read it."""
+    try:
+        with Image.open(path, formats=["JPEG"]) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            return (image.height, image.width) if turned else image.size
+    except (OSError, Image.DecompressionBombError):
+        height, width = read_image(path).shape[:2]
+        return width, height

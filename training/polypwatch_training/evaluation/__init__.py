@@ -1,0 +1,1 @@
+"""Measure weights on labelled frames, through the stages that serve."""

@@ -1,0 +1,137 @@
+"""One training loop for all the networks, with progress and resumption."""
+
+import itertools
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from polypwatch_serving.progress import ProgressBar
+from polypwatch_training.recipe import NetworkRecipe
+
+CHECKPOINT_INTERVAL = timedelta(seconds=60)
+_WARM_UP = 0.05
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to train, how to make a batch from random numbers alone, and the batch's loss."""
+
+    name: str
+    network: nn.Module
+    recipe: NetworkRecipe
+    make_batch: Callable[[Generator], Any]
+    loss: Callable[[Any], Tensor]
+
+
+def fit(task: Task, checkpoints: Path, seed: int) -> None:
+    """Train, going on from the task's checkpoint if there is one. Every GPU found is used."""
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    saver = ModelCheckpoint(
+        checkpoints, task.name, train_time_interval=CHECKPOINT_INTERVAL, enable_version_counter=False
+    )
+    trainer = lightning.Trainer(
+        max_steps=task.recipe.steps,
+        precision="bf16-mixed" if _has_fast_bf16() else "32-true",
+        gradient_clip_val=5.0,
+        callbacks=[saver, _Progress(task.name)],
+        logger=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    checkpoint = checkpoints / f"{task.name}.ckpt"
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")
+        trainer.fit(
+            _Module(task, seed),
+            ckpt_path=checkpoint if checkpoint.exists() else None,
+            weights_only=True,
+        )
+    trainer.save_checkpoint(checkpoint, weights_only=False)
+    task.network.cpu().eval()
+
+
+def _has_fast_bf16() -> bool:
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+class _Batches(IterableDataset[Any]):
+    """Each step's batch follows from its number, so a resumed run sees what a whole one sees."""
+
+    def __init__(self, task: Task, seed: int, first_step: int, rank: int) -> None:
+        self.task, self.seed, self.first_step, self.rank = task, seed, first_step, rank
+
+    def __iter__(self) -> Iterator[Any]:
+        worker = get_worker_info()
+        offset, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        for step in itertools.count(self.first_step + offset, stride):
+            yield self.task.make_batch(np.random.default_rng([self.seed, self.rank, step]))
+
+
+class _Module(lightning.LightningModule):
+    def __init__(self, task: Task, seed: int) -> None:
+        super().__init__()
+        self.task, self.seed, self.network = task, seed, task.network.train()
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        batches = _Batches(self.task, self.seed, self.trainer.global_step, self.global_rank)
+        workers = 0 if self.device.type == "cpu" else min(8, torch.get_num_threads())
+        return DataLoader(batches, batch_size=None, num_workers=workers)
+
+    def training_step(self, batch: Any) -> Tensor:
+        torch.manual_seed(hash((self.seed, self.global_rank, self.global_step)))
+        return self.task.loss(batch)
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.task.recipe
+        groups: dict[tuple[float, float], list[Tensor]] = {}
+        for name, parameter in self.network.named_parameters():
+            if parameter.requires_grad:
+                gently = "backbone." in name and recipe.pretrained and recipe.tuning == "full"
+                rate = recipe.learning_rate / (10 if gently else 1)
+                decay = recipe.weight_decay if parameter.ndim > 1 else 0
+                groups.setdefault((rate, decay), []).append(parameter)
+        optimizer = torch.optim.AdamW(
+            [{"params": p, "lr": rate, "weight_decay": decay} for (rate, decay), p in groups.items()]
+        )
+
+        def warm_then_cosine(step: int) -> float:
+            done = (step + 0.5) / recipe.steps
+            return min(1, done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, warm_then_cosine)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+
+class _Progress(lightning.Callback):
+    def __init__(self, name: str) -> None:
+        self.name, self.loss = name, 0.0
+
+    def on_train_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        self.bar = ProgressBar(self.name, trainer.max_steps, trainer.global_step)
+
+    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, *_: Any) -> None:
+        loss = float(outputs["loss"])
+        self.loss = 0.95 * self.loss + 0.05 * loss if self.loss else loss
+        self.bar.advance(f"loss {self.loss:.3f}")
+
+    def on_train_end(self, *_: Any) -> None:
+        self.bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        if hasattr(self, "bar"):
+            self.bar.close()

@@ -1,0 +1,1 @@
+"""FSAD-Net, the few-shot anomaly detector of Tian et al."""

@@ -1,0 +1,1 @@
+"""The gate that stops frames full of feces or water."""
