@@ -1,0 +1,1 @@
+"""The command line, video in and out, the overlay, the report and the live page."""

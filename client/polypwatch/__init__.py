@@ -12,6 +12,8 @@ from polypwatch.errors import (
 )
 from polypwatch.picture import Rect
 from polypwatch.results import Polyp, Result
+from polypwatch.room import FrameCounts, Room, State, View
+from polypwatch.tracking import Track
 from polypwatch.transport import TLS
 
 __all__ = [
@@ -27,5 +29,10 @@ __all__ = [
     "Result",
     "ServerError",
     "Status",
+    "FrameCounts",
+    "Room",
+    "State",
+    "Track",
+    "View",
     "UnreachableError",
 ]

@@ -61,6 +61,7 @@ def outputs(classes: int) -> tuple[Tensor, ...]:
         Tensor("ALEATORIC", "FP32", (MAX_POLYPS,)),
         Tensor("NOVELTY", "FP32", (MAX_POLYPS,)),
         Tensor("ACCEPTED", "BOOL", (MAX_POLYPS,)),
+        Tensor("GATE", "BYTES", (1,)),
         Tensor("SHARPNESS", "FP32", (1,)),
         Tensor("OBSTRUCTION", "FP32", (1,)),
         Tensor("ANOMALY", "FP32", (1,)),

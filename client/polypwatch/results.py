@@ -34,6 +34,8 @@ class Result:
 
     status: Status
     polyps: tuple[Polyp, ...]
+    gate: Status | None
+    """The gate that stopped the frame, or would have if detection had not been forced."""
     sharpness: float
     """The variance of the Laplacian. Low means blurry."""
     obstruction: float

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
@@ -35,6 +35,11 @@ class TLS:
         for file in (self.ca, self.cert, self.key):
             if file is not None and not Path(file).is_file():
                 raise errors.BadInputError(f"TLS: there is no file {file}")
+
+    @classmethod
+    def from_folder(cls, folder: str | Path) -> Self:
+        """From a folder that `polypwatch certs` wrote."""
+        return cls(*(Path(folder) / name for name in ("ca.pem", "cert.pem", "key.pem")))
 
 
 def channel_arguments(server: str, tls: TLS | None) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Request:
         return Result(
             status=Status(answer["STATUS"][0].decode()),
             polyps=tuple(self._polyp(answer, index) for index in range(answer["COUNT"][0])),
+            gate=Status(gate.decode()) if (gate := answer["GATE"][0]) else None,
             sharpness=float(answer["SHARPNESS"][0]),
             obstruction=float(answer["OBSTRUCTION"][0]),
             anomaly=float(answer["ANOMALY"][0]),
@@ -56,11 +57,24 @@ class Request:
             novelty=float(answer["NOVELTY"][index]),
         )
 
+    def to_sent(self, xyxy: Array) -> Array:
+        """`[n, 4]` boxes from the source's pixels to the sent image's."""
+        x, y, width, height = self._region
+        return np.asarray((xyxy - (x, y) * 2) / ((width, height) * 2) * (self.sent_size * 2))
+
+    @property
+    def _region(self) -> Rect:
+        return self.picture or Rect(0, 0, *self.sent_size)
+
     def _to_source(self, xyxy: Array) -> XYXY:
-        x, y, width, height = self.picture or Rect(0, 0, *self.sent_size)
+        x, y, width, height = self._region
         corners = xyxy.reshape(2, 2) / self.sent_size * (width, height) + (x, y)
         left, top, right, bottom = corners.ravel().tolist()
         return left, top, right, bottom
+
+
+def blank_frame() -> Array:
+    return np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8)
 
 
 def check_frame(frame: Array) -> None:
@@ -76,9 +90,9 @@ def check_frame(frame: Array) -> None:
 def prepare(frame: Array, picture: Rect | None = None, force_detect: bool = False) -> Request:
     """Crop a BGR frame to its picture, bound its size and encode it."""
     check_frame(frame)
-    picture = find_picture(frame) if picture is None else _inside(Rect(*picture), frame)
+    picture = find_picture(frame) if picture is None else check_picture(picture, frame)
     if picture is None:  # whatever else is on the screen stays in the room
-        sent, force_detect = np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8), False
+        sent, force_detect = blank_frame(), False
     else:
         scale = min(1.0, SENT_SIDE / max(picture.width, picture.height))
         width, height = (max(MIN_SIDE, round(side * scale)) for side in picture[2:])
@@ -87,7 +101,7 @@ def prepare(frame: Array, picture: Rect | None = None, force_detect: bool = Fals
     return Request(jpeg.tobytes(), force_detect, picture, (sent.shape[1], sent.shape[0]))
 
 
-def _inside(picture: Rect, frame: Array) -> Rect:
+def check_picture(picture: Rect, frame: Array) -> Rect:
     height, width = frame.shape[:2]
     x, y, across, down = picture
     if min(x, y) < 0 or min(across, down) < MIN_SIDE or x + across > width or y + down > height:
@@ -95,4 +109,4 @@ def _inside(picture: Rect, frame: Array) -> Rect:
             f"the picture {tuple(picture)} must lie inside the {width}x{height} frame "
             f"and measure at least {MIN_SIDE} px a side"
         )
-    return picture
+    return Rect(*picture)

@@ -1,0 +1,1 @@
+"""From weights to ONNX, TensorRT and a Triton model repository."""

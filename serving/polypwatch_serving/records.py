@@ -1,6 +1,7 @@
 """Typed, versioned JSON files."""
 
 import json
+import tomllib
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -35,6 +36,13 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise BadInputError(f"{path}:{error.lineno}: not JSON: {error.msg}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f"{path}: not TOML: {error}") from None
 
 
 def validate(kind: type[Model], content: Any, origin: object) -> Model:

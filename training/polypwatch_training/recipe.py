@@ -1,13 +1,12 @@
 """A recipe: each network's architecture and schedule. The defaults make the default weights."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from polypwatch.errors import BadInputError
-from polypwatch_serving.records import Record, read_text, validate
+from polypwatch_serving.records import Record, read_toml, validate
 from polypwatch_serving.weights import NETWORKS, NetworkName
 
 PRESETS = Path(__file__).parent / "recipes"
@@ -59,6 +58,8 @@ class GateRecipe(NetworkRecipe):
     size: int = Field(default=98, ge=32, le=1024)
     blocks: int = Field(default=3, ge=1, le=12)
     steps: PositiveInt = 400
+    painted_share: float = Field(default=0.5, ge=0, le=1)
+    """Of the obscured examples, the share that are clean frames with painted dirt."""
 
 
 class FsadRecipe(NetworkRecipe):
@@ -111,7 +112,4 @@ def load_recipe(name: str) -> Recipe:
     path = presets.get(name, Path(name))
     if not path.is_file():
         raise BadInputError(f"the recipe {name} is neither a file nor one of {', '.join(presets)}")
-    try:
-        return validate(Recipe, tomllib.loads(read_text(path)), path)
-    except tomllib.TOMLDecodeError as error:
-        raise BadInputError(f"{path}: {error}") from None
+    return validate(Recipe, read_toml(path), path)

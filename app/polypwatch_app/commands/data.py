@@ -1,0 +1,83 @@
+"""`polypwatch data`: import labelled frames into a manifest, and check it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from typer import Argument, Option
+
+from polypwatch import BadInputError
+from polypwatch_serving.progress import console
+
+app = typer.Typer(help="Import labelled frames into a manifest, and check it.", no_args_is_help=True)
+_SHOWN_REPAIRS = 10
+
+
+@app.command("import")
+def import_(
+    kind: Annotated[Literal["masks", "coco", "yolo", "voc", "classes"], Argument(metavar="FORMAT")],
+    folder: Annotated[Path, Argument(help="The folder that holds the images and their labels.")],
+    out: Annotated[Path, Option(help="The manifest to make or add to.")],
+    source: Annotated[
+        str | None, Option(help="A name for these frames.", show_default="the folder's")
+    ] = None,
+    table: Annotated[
+        Path | None, Option(help="A CSV with `file` and any of `patient`, `split`, `label`.")
+    ] = None,
+    patient_pattern: Annotated[
+        str | None, Option(help="A regular expression that finds the patient in a path.")
+    ] = None,
+    colour: Annotated[
+        list[str] | None, Option(metavar="COLOUR=CLASS", help="What a mask's colour means.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Rename a class. OLD= drops a diagnosis.")
+    ] = None,
+    label: Annotated[str | None, Option(help="For classes: the class of every image.")] = None,
+) -> None:
+    """Add a folder of masks, COCO, YOLO, Pascal VOC or class folders, split by patient."""
+    from polypwatch_training.data.sources import Source, add_source
+
+    colours, renames = _pairs(colour, "--colour"), _pairs(rename, "--rename")
+    name = source or folder.resolve().name
+    found = add_source(out, Source(kind, folder, name, table, patient_pattern, colours, renames, label))
+    console.print(f"added {len(found.frames)} frames of {name} to {out}; {len(found.repairs)} repairs")
+
+
+@app.command()
+def check(
+    data: Annotated[Path, Argument(help="A manifest, or the folder of public data sets.")],
+    sheet: Annotated[Path | None, Option(help="Draw a contact sheet to this .png or .jpg.")] = None,
+) -> None:
+    """Report counts, repairs and leaks across splits. The exit code is 1 if there are errors."""
+    from polypwatch_training.data import check as checking
+    from polypwatch_training.data.public import load_data
+    from polypwatch_training.data.sheet import write_sheet
+
+    if sheet and sheet.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise BadInputError(f"--sheet must end in .png or .jpg, not {sheet.name}")
+    manifest = load_data(data)
+    findings = checking.check(manifest)
+    columns = ["frames", "patients", "boxes", "polyp-free", "obscured"]
+    table = Table("source", "split", *columns, "classes", box=None)
+    for place, counts in findings.counts.items():
+        classes = [f"{k.removeprefix('class ')} {n}" for k, n in counts.items() if k not in columns]
+        table.add_row(*place, *(str(counts[name]) for name in columns), ", ".join(sorted(classes)))
+    report = Console(markup=False, highlight=False, emoji=False, width=max(console.width, 130))
+    report.print(table)
+    print(f"{len(manifest.repairs)} repairs", *manifest.repairs[:_SHOWN_REPAIRS], sep="\n  ")
+    for level, lines in (("warning", findings.warnings), ("error", findings.errors)):
+        for line in lines:
+            print(f"{level}: {line}")
+    if sheet:
+        write_sheet(findings.readable, sheet)
+    raise typer.Exit(1 if findings.errors else 0)
+
+
+def _pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    for pair in given or []:
+        if "=" not in pair:
+            raise BadInputError(f"{option} takes NAME=NAME, not {pair!r}")
+    return {key: value for key, _, value in (pair.partition("=") for pair in given or [])}

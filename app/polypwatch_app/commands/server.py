@@ -1,0 +1,66 @@
+"""Commands for whoever runs the server: `serve`, `export` and `certs`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from polypwatch import TLS
+from polypwatch_app.commands import options
+from polypwatch_serving.progress import console
+from polypwatch_serving.weights import DEFAULT_WEIGHTS
+
+app = typer.Typer()
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")]
+
+
+@app.command()
+def serve(
+    grpc_port: Port = 8001,
+    http_port: Port = 8000,
+    metrics_port: Port = 8002,
+    weights: options.Weights = None,
+    runtime: Annotated[
+        Literal["auto", "cpu", "cuda", "pytorch"],
+        Option(help="ONNX Runtime on the CPU or on CUDA, or PyTorch. auto prefers a GPU."),
+    ] = "auto",
+    tls_folder: options.TlsFolder = None,
+) -> None:
+    """Run the pipeline on the embedded Triton, on loopback, until Ctrl-C."""
+    from polypwatch_export.launch import serving_repository
+    from polypwatch_serving.endpoints import Endpoints
+    from polypwatch_serving.watchdog import serve_forever
+
+    tls = TLS.from_folder(tls_folder) if tls_folder else None
+    endpoints = Endpoints(grpc_port, http_port, metrics_port, tls=tls).checked()
+    with serving_repository(weights, runtime) as repository:
+        serve_forever(repository, endpoints)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, Option(help="The model repository to write or replace.")],
+    target: Annotated[Literal["cpu", "gpu"], Option(help="gpu writes FP16 graphs.")] = "cpu",
+    weights: options.Weights = None,
+) -> None:
+    """Write a Triton model repository, and check each graph against PyTorch."""
+    from polypwatch_export import repository
+
+    stamp = repository.export(weights or DEFAULT_WEIGHTS, out, target)
+    console.print(f"wrote {out}: model {stamp.model_version}, for a {target.upper()}")
+
+
+@app.command()
+def certs(
+    out: Annotated[Path, Argument(help="The site's folder of certificates.")],
+    server: Annotated[
+        list[str] | None, Option(help="A name or address by which rooms reach the server.")
+    ] = None,
+    room: Annotated[list[str] | None, Option(help="A room that needs a certificate.")] = None,
+) -> None:
+    """Make a site's authority and certificates for mutual TLS, or add to them."""
+    from polypwatch_app.certificates import make_certificates
+
+    for folder in make_certificates(out, server or [], room or []):
+        console.print(f"wrote {folder}")

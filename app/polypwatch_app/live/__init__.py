@@ -1,0 +1,1 @@
+"""`polypwatch watch`: live sources, and the page that shows them."""

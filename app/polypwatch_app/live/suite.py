@@ -1,0 +1,46 @@
+"""The rooms to watch: one source, or a TOML file that lists a suite's."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from polypwatch import BadInputError, Rect
+from polypwatch_serving.records import Record, read_toml, validate
+
+
+class RoomSpec(Record):
+    name: str = Field(min_length=1, max_length=80)
+    source: str = Field(min_length=1, coerce_numbers_to_str=True)
+    picture: Rect | None = None
+    deinterlace: bool = False
+
+    @property
+    def is_file(self) -> bool:
+        return not ("://" in self.source or self.source.isdigit() or self.source.startswith("/dev/video"))
+
+
+class _Suite(Record):
+    format_version: int = Field(default=1, ge=1, le=1)
+    room: list[RoomSpec] = Field(min_length=1)
+
+
+def load_rooms(source: str, picture: Rect | None, deinterlace: bool) -> list[RoomSpec]:
+    """`picture` and `deinterlace` apply to each room that does not set its own."""
+    path = Path(source)
+    if path.suffix.lower() != ".toml":
+        room = RoomSpec(name="Room 1", source=source, picture=picture, deinterlace=deinterlace)
+        if room.is_file and not path.is_file():
+            raise BadInputError(f"{source}: there is no such file")
+        return [room]
+    rooms = validate(_Suite, read_toml(path), path).room
+    names = [room.name for room in rooms]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise BadInputError(f"{path}: two rooms are named {twice[0]!r}")
+    return [
+        room.replace(
+            source=str(path.parent / room.source) if room.is_file else room.source,
+            picture=room.picture or picture,
+            deinterlace=room.deinterlace or deinterlace,
+        )
+        for room in rooms
+    ]

@@ -1,0 +1,221 @@
+"""A live room: frames in at camera rate, markers out, and never a wait."""
+
+import math
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from polypwatch.client import DEFAULT_SERVER, Client
+from polypwatch.contract import Array
+from polypwatch.errors import BadInputError, OverloadedError, PolypWatchError
+from polypwatch.picture import Rect
+from polypwatch.results import Result
+from polypwatch.screen import Look, Screen
+from polypwatch.tracking import HOLD_OFF_MS, STALE_MS, Track, Tracker
+from polypwatch.transport import TLS
+from polypwatch.wire import check_frame, check_picture
+
+_SILENCE_S = 0.9  # without a frame there is no signal, and without an answer no assistance
+_SLOW_S = 0.25
+_TIMEOUT_S = 4.0
+_BACKOFF_S = (0.05, 0.8)
+_RATE_WINDOW_S = 2.0
+
+
+class State(StrEnum):
+    LIVE = "live"
+    DEGRADED = "degraded"
+    UNAVAILABLE = "unavailable"
+    NO_SIGNAL = "no_signal"
+
+
+@dataclass(frozen=True)
+class View:
+    """What to show now."""
+
+    state: State
+    tracks: tuple[Track, ...]
+    alerts: tuple[Track, ...]
+    """The tracks that `submit` returns for the first time."""
+    result: Result | None
+    """The newest answer, unless it is stale."""
+    analysed_fps: float
+    delay_ms: float | None
+    """From capture to answer, for `result`."""
+    error: str | None
+    """Why the last frame failed, until one is answered."""
+
+
+@dataclass(frozen=True)
+class FrameCounts:
+    """The fate of every frame: all the others add up to `submitted`."""
+
+    submitted: int = 0
+    pending: int = 0
+    analysed: int = 0
+    skipped: int = 0
+    """Replaced by a newer frame before it was sent."""
+    late: int = 0
+    """Answered too late, or after a newer frame."""
+    refused: int = 0
+    """By an overloaded server."""
+    failed: int = 0
+
+
+class _Capture(NamedTuple):
+    frame: Array
+    time_s: float
+
+
+class Room:
+    """Sends the newest frame whenever fewer than `max_in_flight` are on their way."""
+
+    def __init__(
+        self,
+        server: str = DEFAULT_SERVER,
+        *,
+        tls: TLS | None = None,
+        picture: Rect | None = None,
+        hold_off_ms: float = HOLD_OFF_MS,
+        stale_ms: float = STALE_MS,
+        max_in_flight: int = 2,
+    ) -> None:
+        if max_in_flight < 1:
+            raise BadInputError("max_in_flight must be 1 or more")
+        self._picture, self._timing, self._stale_s = picture, (hold_off_ms, stale_ms), stale_ms / 1e3
+        self._changed = threading.Condition()
+        self.reset()
+        self._client = Client(server, timeout_s=max(_TIMEOUT_S, self._stale_s), tls=tls)
+        self._screen, self._looking = Screen(picture), threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._waiting: _Capture | None = None
+        self._result: Result | None = None
+        self._arrivals: deque[float] = deque(maxlen=1000)
+        self._submitted_s = self._result_s = self._trouble_s = -math.inf
+        self._delay_s = 0.0
+        self._error: PolypWatchError | None = None
+        self._closed = threading.Event()
+        self._senders = [
+            threading.Thread(target=self._send, daemon=True) for _ in range(max_in_flight)
+        ]
+        for sender in self._senders:
+            sender.start()
+
+    def submit(self, frame: Array) -> View:
+        """Hand over a BGR frame that was just captured, and get its markers at once."""
+        check_frame(frame)
+        if self._picture:
+            check_picture(self._picture, frame)
+        if self._closed.is_set():
+            raise BadInputError("this room is closed")
+        capture = _Capture(frame.copy(), time.monotonic())  # cameras reuse their buffers
+        with self._changed:
+            self._counts.update(submitted=1, skipped=int(self._waiting is not None))
+            self._waiting, self._submitted_s = capture, capture.time_s
+            self._changed.notify()
+            view = self.view()
+            self._alerted = max([self._alerted, *(track.id for track in view.alerts)])
+        return view
+
+    def view(self) -> View:
+        """What to show when there is no new frame."""
+        with self._changed:
+            now = time.monotonic()
+            state = self._state(now)
+            working = state in (State.LIVE, State.DEGRADED)
+            tracks = self._tracker.tracks(now) if working else ()
+            fresh = working and now - self._result_s <= self._stale_s
+            recent = sum(now - arrival < _RATE_WINDOW_S for arrival in self._arrivals)
+            return View(
+                state=state,
+                tracks=tracks,
+                alerts=tuple(track for track in tracks if track.id > self._alerted),
+                result=self._result if fresh else None,
+                analysed_fps=recent / _RATE_WINDOW_S,
+                delay_ms=1000 * self._delay_s if fresh else None,
+                error=str(self._error) if self._error else None,
+            )
+
+    @property
+    def counts(self) -> FrameCounts:
+        with self._changed:
+            pending = 2 * self._counts["submitted"] - self._counts.total()
+            return FrameCounts(pending=pending, **self._counts)
+
+    def reset(self) -> None:
+        """Forget every polyp, for a new procedure."""
+        with self._changed:
+            self._tracker, self._alerted = Tracker(*self._timing), 0
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed.set()
+            self._counts.update(skipped=int(self._waiting is not None))
+            self._waiting = None
+            self._changed.notify_all()
+        for sender in self._senders:
+            sender.join()
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _state(self, now: float) -> State:
+        if now - self._submitted_s > _SILENCE_S:
+            return State.NO_SIGNAL
+        broken = self._error is not None and not isinstance(self._error, OverloadedError)
+        if broken or self._result is None or now - self._arrivals[-1] > max(_SILENCE_S, self._stale_s):
+            return State.UNAVAILABLE
+        if self._result.picture is None:
+            return State.NO_SIGNAL
+        slow = self._delay_s > _SLOW_S or now - self._result_s > self._stale_s
+        return State.DEGRADED if slow or now - self._trouble_s < _SILENCE_S else State.LIVE
+
+    def _send(self) -> None:
+        pause_s = 0.0
+        while not self._closed.wait(pause_s) and (capture := self._take()):
+            with self._looking:
+                look = self._screen.look(capture.frame)
+            with self._changed:
+                force = self._tracker.force_detect(capture.time_s)
+            try:
+                result = self._client.analyze(capture.frame, picture=look.picture, force_detect=force)
+            except PolypWatchError as error:
+                self._fail(error, capture)
+                pause_s = min(max(2 * pause_s, _BACKOFF_S[0]), _BACKOFF_S[1])
+            else:
+                self._accept(result, capture, look)
+                pause_s = 0.0
+
+    def _take(self) -> _Capture | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed.is_set())
+            capture, self._waiting = self._waiting, None
+            return capture
+
+    def _accept(self, result: Result, capture: _Capture, look: Look) -> None:
+        with self._changed:
+            now = time.monotonic()
+            self._error = None
+            if too_old := now - capture.time_s > self._stale_s:
+                self._trouble_s = now
+            if too_old or capture.time_s <= self._result_s:
+                self._counts["late"] += 1
+                return
+            self._counts["analysed"] += 1
+            self._tracker.update(result, capture.time_s, look.frozen)
+            self._result, self._result_s, self._delay_s = result, capture.time_s, now - capture.time_s
+            self._arrivals.append(now)
+
+    def _fail(self, error: PolypWatchError, capture: _Capture) -> None:
+        with self._changed:
+            self._counts["refused" if isinstance(error, OverloadedError) else "failed"] += 1
+            self._trouble_s = time.monotonic()
+            if capture.time_s > self._result_s:  # or a newer frame has been answered since
+                self._error = error

@@ -1,0 +1,151 @@
+"""The one adapter between Triton's Python backend and plain functions of a batch.
+
+Only Triton's stub process can import this.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import triton_python_backend_utils as triton
+
+from polypwatch.contract import BAD_IMAGE, Array, Status, Tensors
+from polypwatch.errors import BadInputError
+from polypwatch_serving.members import VIEWS, members, zeros
+from polypwatch_serving.repository import MAX_BATCH, Stamp, graph_file, head_file
+from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.stages import Stages
+from polypwatch_serving.weights import NetworkName
+
+_BLS_TIMEOUT_US = 8_000_000
+Function = Callable[[Tensors], Tensors]
+
+
+class Model:
+    """Joins the requests of a batch, calls one function, and splits its answer."""
+
+    joins = True
+
+    def initialize(self, args: dict[str, str]) -> None:
+        cv2.setNumThreads(0)
+        self.name = args["model_name"]
+        self.repository = Path(args["model_repository"]).parent
+        self.gpu = (
+            int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
+        )
+        self.stamp = Stamp.load(self.repository)
+        self.member = members(self.stamp.weights)[self.name]
+        self.max_batch: int = json.loads(args["model_config"])["max_batch_size"]
+        self.function = self.load()
+
+    def load(self) -> Function:
+        raise NotImplementedError
+
+    def execute(self, requests: Sequence[Any]) -> list[Any]:
+        inputs = [self._read(request) for request in requests]
+        groups = [inputs] if self.joins else [[single] for single in inputs]
+        return [response for group in groups for response in self._answer(group)]
+
+    def _read(self, request: Any) -> Tensors:
+        given = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
+        absent = (tensor for tensor in self.member.inputs if tensor.name not in given)
+        return given | zeros(absent, _rows(given))
+
+    def _answer(self, group: list[Tensors]) -> list[Any]:
+        try:
+            outputs = self.function(_join(group))
+        except BadInputError as error:
+            return [_failure(f"{BAD_IMAGE}{error}", triton.TritonError.INVALID_ARG) for _ in group]
+        except Exception as error:  # raising would leak the batch's shared memory
+            return [_failure(f"{self.name}: {error}", triton.TritonError.INTERNAL) for _ in group]
+        ends = np.cumsum([_rows(inputs) for inputs in group])
+        return [
+            triton.InferenceResponse([triton.Tensor(k, v[start:end]) for k, v in outputs.items()])
+            for start, end in zip([0, *ends], ends, strict=False)
+        ]
+
+
+class Stage(Model):
+    """The method of `Stages` that has the model's name. It reaches the networks by BLS."""
+
+    def load(self) -> Function:
+        stamp = self.stamp
+        stages = Stages(stamp.weights, stamp.model_version, head_file(self.repository), self._run)
+        self._members = stages.members
+        function: Function = getattr(stages, self.name)
+        return function
+
+    def _run(self, network: NetworkName, views: Array) -> Tensors:
+        most = MAX_BATCH[self.stamp.target]
+        return _join([self._call(network, views[i : i + most]) for i in range(0, len(views), most)])
+
+    def _call(self, network: NetworkName, views: Array) -> Tensors:
+        response = triton.InferenceRequest(
+            model_name=network,
+            inputs=[triton.Tensor(VIEWS[network], views)],
+            requested_output_names=[tensor.name for tensor in self._members[network].outputs],
+            timeout=_BLS_TIMEOUT_US,
+            preferred_memory=triton.PreferredMemory(triton.TRITONSERVER_MEMORY_CPU, 0),
+        ).exec()
+        if response.has_error():
+            raise RuntimeError(response.error().message())
+        return {tensor.name(): tensor.as_numpy().copy() for tensor in response.output_tensors()}
+
+
+class Preprocess(Stage):
+    joins = False  # a bad image fails its own request alone
+
+
+class Classify(Stage):
+    """The last step sees every frame's outcome, so it keeps the metrics."""
+
+    def load(self) -> Function:
+        classify = super().load()
+        frames = _Counter("polypwatch_frames_total", "Frames answered", "status", list(Status))
+        outcomes = ["accepted", "abstained"]
+        polyps = _Counter("polypwatch_diagnoses_total", "Polyps classified", "outcome", outcomes)
+
+        def counted(batch: Tensors) -> Tensors:
+            out = classify(batch)
+            for status, count in zip(*np.unique(batch["STATUS"], return_counts=True), strict=True):
+                frames.add(status.decode(), count)
+            polyps.add("accepted", accepted := out["ACCEPTED"].sum())
+            polyps.add("abstained", batch["COUNT"].sum() - accepted)
+            return out
+
+        return counted
+
+
+class Onnx(Model):
+    """Stands in for Triton's ONNX Runtime backend, which the embedded server lacks."""
+
+    def load(self) -> Function:
+        network = OnnxNetwork(graph_file(self.repository, self.name), self.gpu)
+        return lambda batch: network(*batch.values())
+
+
+class _Counter:
+    def __init__(self, name: str, description: str, label: str, values: Sequence[str]) -> None:
+        self._family = triton.MetricFamily(name, description, triton.MetricFamily.COUNTER)
+        self._metrics = {str(v): self._family.Metric({label: str(v)}) for v in values}
+
+    def add(self, value: str, count: int) -> None:
+        if count:  # each update is a round trip
+            self._metrics[value].increment(float(count))
+
+
+def _rows(tensors: Tensors) -> int:
+    return len(next(iter(tensors.values())))
+
+
+def _join(parts: Sequence[Tensors]) -> Tensors:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _failure(message: str, code: Any) -> Any:
+    return triton.InferenceResponse(error=triton.TritonError(message, code))

@@ -1,0 +1,89 @@
+"""Where a `tritonserver` binary is, and what it needs in order to run our Python models."""
+
+import importlib.util
+import os
+import platform
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from polypwatch.errors import ServerError
+
+CONTAINER_BINARY = Path("/opt/tritonserver/bin/tritonserver")
+# Backends that are written in Python, by the name that a config.pbtxt gives.
+_BACKENDS = {
+    "onnxruntime": "from polypwatch_serving.adapter import Onnx as TritonPythonModel\n",
+    "polypwatch_torch": "from polypwatch_export.torch_backend import Torch as TritonPythonModel\n",
+}
+
+
+class Installation(NamedTuple):
+    command: list[str]
+    environment: dict[str, str]
+
+
+def in_container() -> bool:
+    """Whether this is NVIDIA's image, whose Triton is current and may face a network."""
+    return CONTAINER_BINARY.exists()
+
+
+def check_platform() -> None:
+    """Raise unless a Triton can run here."""
+    if in_container():
+        return
+    libc, version = platform.libc_ver()
+    if sys.platform != "linux" or libc != "glibc" or tuple(map(int, version.split("."))) < (2, 35):
+        raise ServerError(
+            f"the embedded Triton needs Linux with glibc 2.35 or later, and this is "
+            f"{platform.system()} {libc} {version}. Run the container, and pass --server"
+        )
+    if sys.version_info >= (3, 13) or int(np.__version__.split(".")[0]) > 1:
+        raise ServerError(
+            f"the embedded Triton needs NumPy 1 and so Python 3.11 or 3.12, and this is NumPy "
+            f"{np.__version__} on Python {platform.python_version()}"
+        )
+    _wheel()
+
+
+def prepare(scratch: Path) -> Installation:
+    """The container's own Triton, or else the wheel's, with its backends laid out in `scratch`."""
+    check_platform()
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    if in_container():
+        return Installation([str(CONTAINER_BINARY)], environment)
+
+    home = _wheel() / "tritonserver"
+    backends = scratch / "backends"
+    (backends / "python").mkdir(parents=True)
+    for file in (
+        home / "backends/python/libtriton_python.so",
+        home / "backends/python/triton_python_backend_utils.py",
+        home / f"python_backend_stubs/{sysconfig.get_python_version()}/triton_python_backend_stub",
+    ):
+        shutil.copy(file, backends / "python")  # Triton refuses links
+    for name, source in _BACKENDS.items():
+        (backends / name).mkdir()
+        (backends / name / "model.py").write_text(source)
+    libraries = [
+        str(_wheel().parent / "nvidia_pytriton.libs"),
+        sysconfig.get_config_var("LIBDIR"),  # or the stub loads the system's libpython
+        os.environ.get("LD_LIBRARY_PATH"),
+    ]
+    environment |= {
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
+        "PYTHONHOME": sys.base_prefix,
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),  # the stub reads no .pth file
+    }
+    command = [str(home / "bin/tritonserver"), f"--backend-directory={backends}"]
+    return Installation(command, environment)
+
+
+def _wheel() -> Path:
+    spec = importlib.util.find_spec("pytriton")
+    if spec is None or spec.origin is None:
+        raise ServerError("the embedded Triton is not installed: install polypwatch's extra [all]")
+    return Path(spec.origin).parent

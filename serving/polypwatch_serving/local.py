@@ -1,0 +1,38 @@
+"""The ensemble in one process, for calibration and evaluation."""
+
+from functools import cache
+from pathlib import Path
+
+from polypwatch.contract import Array, Tensors
+from polypwatch_serving.members import VIEWS
+from polypwatch_serving.repository import Stamp, graph_file, head_file
+from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.stages import Stages
+from polypwatch_serving.weights import NetworkName
+
+
+def until_detection(stages: Stages, inputs: Tensors) -> Tensors:
+    """Every tensor up to the boxes."""
+    tensors = inputs | stages.preprocess(inputs)
+    tensors |= stages.run("gate", tensors[VIEWS["gate"]])
+    tensors |= stages.run("fsad_net", tensors[VIEWS["fsad_net"]])
+    return tensors | stages.detect(tensors)
+
+
+def run_pipeline(stages: Stages, inputs: Tensors) -> Tensors:
+    tensors = until_detection(stages, inputs)
+    return tensors | stages.classify(tensors)
+
+
+def open_repository(repository: Path) -> Stages:
+    """The stages over a repository's own graphs, on the CPU."""
+    stamp = Stamp.load(repository)
+
+    @cache
+    def network(name: NetworkName) -> OnnxNetwork:
+        return OnnxNetwork(graph_file(repository, name))
+
+    def run(name: NetworkName, views: Array) -> Tensors:
+        return network(name)(views)
+
+    return Stages(stamp.weights, stamp.model_version, head_file(repository), run)

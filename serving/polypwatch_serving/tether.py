@@ -1,0 +1,42 @@
+"""Runs Triton for as long as standard input stays open, then removes every trace of it.
+
+The pipe closes however the parent ends, so even a killed parent leaves no server behind.
+Usage: python tether.py SHARED_MEMORY_PREFIX SCRATCH_FOLDER COMMAND...
+"""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+GRACE_S = 5
+
+
+def main(prefix: str, scratch: str, *command: str) -> int:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(1))
+    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+    try:
+        while server.poll() is None and not select.select([sys.stdin], [], [], 0.1)[0]:
+            pass
+    finally:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        server.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(GRACE_S)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)  # the Python stubs too
+        server.wait()
+        for region in Path("/dev/shm").glob(f"{prefix}*"):
+            region.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
+    return server.returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,111 @@
+"""Find what would make an evaluation lie: leaks across splits, and missing negatives."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from polypwatch.contract import Array
+from polypwatch.errors import BadInputError
+from polypwatch.imaging import resize
+from polypwatch_serving.progress import track
+from polypwatch_training.data.augment import load_scene
+from polypwatch_training.data.manifest import Frame, Manifest
+
+_SIDE = 32
+_SAME = 0.95  # the correlation of two signatures from which they are one picture
+_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Findings:
+    counts: dict[tuple[str, str], Counter[str]]
+    """By source and split."""
+    errors: list[str]
+    warnings: list[str]
+    readable: list[Frame]
+
+
+def check(manifest: Manifest) -> Findings:
+    frames = [frame for frame in manifest.frames if frame.split != "unused"]
+    errors, readable, signatures = shared_groups(manifest), [], []
+    for frame in track(frames, "frames"):
+        try:
+            signatures.append(_signature(load_scene(frame).image))
+            readable.append(frame)
+        except BadInputError as error:
+            errors.append(str(error))
+    if readable:
+        errors += _leaks(readable, np.stack(signatures))
+    return Findings(_counts(manifest.frames), errors, _warnings(frames), readable)
+
+
+def shared_groups(manifest: Manifest) -> list[str]:
+    splits = defaultdict(set)
+    for frame in manifest.frames:
+        if frame.split and frame.split != "unused":
+            splits[frame.source, frame.group].add(frame.split)
+    return [
+        f"patient {group} of {source} is in {' and '.join(sorted(found))}"
+        for (source, group), found in splits.items()
+        if len(found) > 1
+    ]
+
+
+def refuse_shared_groups(manifest: Manifest) -> None:
+    if leaks := shared_groups(manifest):
+        raise BadInputError(f"{leaks[0]}: a patient must lie on one side of a split")
+
+
+def _signature(image: Array) -> Array:
+    """The picture's middle, less its lighting: it survives resizing and compression."""
+    height, width = image.shape[:2]
+    middle = image[height // 6 : -height // 6, width // 6 : -width // 6]
+    grey = cv2.cvtColor(resize(middle, 2 * _SIDE, 2 * _SIDE), cv2.COLOR_BGR2GRAY)
+    small = cv2.pyrDown(grey.astype(np.float32))
+    detail = (small - cv2.GaussianBlur(small, (0, 0), 2)).ravel()
+    return np.asarray(detail / max(float(np.linalg.norm(detail)), 1e-3))
+
+
+def _leaks(frames: Sequence[Frame], signatures: Array) -> list[str]:
+    splits = np.array([frame.split or "" for frame in frames])
+    leaks = []
+    for start in range(0, len(frames), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        same = (signatures[rows] @ signatures.T >= _SAME) & (splits[rows, None] < splits)
+        for row in np.flatnonzero(same.any(axis=1)):
+            first, second = frames[start + row], frames[same[row].argmax()]
+            leaks.append(
+                f"duplicate across splits: {first.file} ({first.split}) "
+                f"and {second.file} ({second.split})"
+            )
+    return leaks
+
+
+def _counts(frames: Sequence[Frame]) -> dict[tuple[str, str], Counter[str]]:
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for source, split, _ in {(frame.source, frame.split or "", frame.group) for frame in frames}:
+        counts[source, split]["patients"] += 1
+    for frame in frames:
+        row = counts[frame.source, frame.split or ""]
+        row.update(frames=1, boxes=len(frame.boxes or ()))
+        row["polyp-free"] += frame.has_polyp is False
+        row["obscured"] += bool(frame.is_obscured)
+        row.update(f"class {box.label}" for box in frame.boxes or () if box.label)
+    return dict(sorted(counts.items()))
+
+
+def _warnings(frames: Sequence[Frame]) -> list[str]:
+    warnings = []
+    for split in ("train", "val", "test"):
+        present = [frame for frame in frames if frame.split == split]
+        if not present:
+            warnings.append(f"the {split} split is empty")
+        elif not any(frame.has_polyp is False for frame in present):
+            warnings.append(f"the {split} split has no polyp-free frames (negatives)")
+    for source, count in Counter(frame.source for frame in frames).items():
+        if len({frame.group for frame in frames if frame.source == source}) == count:
+            warnings.append(f"{source} has no patient ids, so one patient may be in two splits")
+    return warnings

@@ -1,0 +1,92 @@
+"""Detection figures: AFP-Net's counts, COCO's mAP, and recall by size."""
+
+import contextlib
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from polypwatch.boxes import areas, centres
+from polypwatch.contract import Array
+from polypwatch_training.evaluation.observing import Observation
+
+SIZES = {"small": (0.0, 0.02), "medium": (0.02, 0.1), "large": (0.1, np.inf)}
+"""Bands of a box's share of the picture."""
+
+
+def match(truth: Array, xyxy: Array) -> tuple[Array, Array]:
+    """Which true boxes hold a predicted centre, and which predictions lie in none.
+
+    A centre that lies in several true boxes finds only one: the nearest that is still open.
+    """
+    centre = centres(xyxy)[:, None]
+    inside = ((centre >= truth[:, :2]) & (centre <= truth[:, 2:])).all(axis=2)
+    distance = np.linalg.norm(centre - centres(truth), axis=2)
+    found = np.zeros(len(truth), bool)
+    for holds, away in zip(inside, distance, strict=True):
+        if (open_boxes := holds & ~found).any():
+            found[np.where(open_boxes, away, np.inf).argmin()] = True
+    return found, ~inside.any(axis=1)
+
+
+def counts(observations: Sequence[Observation], min_score: float) -> Array:
+    """True positives, false positives and false negatives of each frame: `[frames, 3]`."""
+    matches = (match(o.truth, o.xyxy[o.scores >= min_score]) for o in observations)
+    rows = [(found.sum(), false.sum(), (~found).sum()) for found, false in matches]
+    return np.array(rows, int).reshape(-1, 3)
+
+
+def precision(rows: Array) -> float:
+    true, false, _ = rows.sum(axis=0)
+    return float(true / max(true + false, 1))
+
+
+def recall(rows: Array) -> float:
+    true, _, missed = rows.sum(axis=0)
+    return float(true / max(true + missed, 1))
+
+
+def f_score(rows: Array, beta: float = 1) -> float:
+    """Eq. 9."""
+    true, false, missed = rows.sum(axis=0)
+    weighted = (1 + beta**2) * true
+    return float(weighted / max(weighted + beta**2 * missed + false, 1))
+
+
+def found_by_size(observations: Sequence[Observation], min_score: float) -> dict[str, Array]:
+    found = np.concatenate([match(o.truth, o.xyxy[o.scores >= min_score])[0] for o in observations])
+    share = np.concatenate([areas(o.truth) for o in observations])
+    return {name: found[(share >= low) & (share < high)] for name, (low, high) in SIZES.items()}
+
+
+def coco_map(observations: Sequence[Observation]) -> tuple[float, float]:
+    """mAP at an IoU of 0.5, and averaged from 0.5 to 0.95."""
+
+    def dataset(boxes: list[tuple[int, Array, float]]) -> COCO:
+        coco = COCO()
+        coco.dataset = {
+            "images": [{"id": index} for index in range(len(observations))],
+            "categories": [{"id": 1}],
+            "annotations": [
+                {"id": number, "image_id": index, "category_id": 1, "iscrowd": 0, "score": score}
+                | {"bbox": [*box[:2].tolist(), *(box[2:] - box[:2]).tolist()], "area": 1}
+                for number, (index, box, score) in enumerate(boxes, start=1)  # id 0 never matches
+            ],
+        }
+        coco.createIndex()
+        return coco
+
+    truth = [(i, box, 1.0) for i, o in enumerate(observations) for box in o.truth]
+    found = [
+        (i, box, float(score))
+        for i, o in enumerate(observations)
+        for box, score in zip(o.xyxy, o.scores, strict=True)
+    ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        evaluation = COCOeval(dataset(truth), dataset(found), "bbox")
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return float(evaluation.stats[1]), float(evaluation.stats[0])

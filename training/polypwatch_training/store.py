@@ -1,0 +1,82 @@
+"""Build, save and load the networks. Only what was trained is stored."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from polypwatch.contract import Array, Tensors
+from polypwatch.errors import BadInputError
+from polypwatch_serving.members import Member, members
+from polypwatch_serving.records import validate
+from polypwatch_serving.stages import Stages
+from polypwatch_serving.weights import INFO_FILE, NetworkName, WeightsInfo, model_version, tensor_file
+from polypwatch_training.afp_net.network import AfpNet
+from polypwatch_training.classifier.network import Classifier
+from polypwatch_training.dinov2 import merge_adapters
+from polypwatch_training.fsad_net.network import FsadNet
+from polypwatch_training.gate.network import Gate
+from polypwatch_training.recipe import NetworkRecipe, Recipe
+
+
+def build(name: NetworkName, recipe: Recipe, classes: int) -> nn.Module:
+    """A network before training. Its `forward` gives the outputs that `members` lists for it."""
+    match name:
+        case "gate":
+            return Gate(recipe.gate)
+        case "fsad_net":
+            return FsadNet(recipe.fsad_net)
+        case "afp_net":
+            return AfpNet(recipe.afp_net, classes)
+        case "classifier":
+            return Classifier(recipe.classifier, classes)
+
+
+def trained_state(network: nn.Module, recipe: NetworkRecipe) -> dict[str, Tensor]:
+    trained = {name for name, value in network.named_parameters() if value.requires_grad}
+    return {
+        name: value
+        for name, value in network.state_dict().items()
+        if name in trained or recipe.tuning == "full" or "backbone." not in name
+    }
+
+
+def save_tensors(state: Mapping[str, Tensor], path: Path) -> None:
+    """Matrices are stored in half precision. Biases and statistics are not."""
+    stored = {k: (v.half() if v.ndim > 1 else v).contiguous() for k, v in state.items()}
+    path.write_bytes(save(stored))
+
+
+def load_network(weights: Path, name: NetworkName) -> nn.Module:
+    """A trained network, ready for inference."""
+    info = WeightsInfo.load(weights)
+    recipe = validate(Recipe, info.recipe, weights / INFO_FILE)
+    network, path = build(name, recipe, len(info.classes)), tensor_file(weights, name)
+    try:
+        stored = load_file(path)
+        needed = trained_state(network, recipe.networks[name])
+        network.load_state_dict({key: stored[key] for key in needed}, strict=False)
+    except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+        raise BadInputError(f"{path} is damaged, or does not fit its recipe: {error}") from None
+    merge_adapters(network)
+    return network.eval().requires_grad_(False)
+
+
+def run_network(network: nn.Module, member: Member, views: Array) -> Tensors:
+    values = network(torch.from_numpy(views))
+    return {t.name: value.numpy() for t, value in zip(member.outputs, values, strict=True)}
+
+
+def open_weights(weights: Path) -> Stages:
+    """The serving stages over the PyTorch networks."""
+    info = WeightsInfo.load(weights)
+    network, member = cache(lambda name: load_network(weights, name)), members(info)
+
+    def run(name: NetworkName, views: Array) -> Tensors:
+        return run_network(network(name), member[name], views)
+
+    return Stages(info, model_version(weights), tensor_file(weights, "classifier"), run)
