@@ -44,7 +44,7 @@ def fit(task: Task, checkpoints: Path, seed: int) -> None:
     )
     trainer = lightning.Trainer(
         max_steps=task.recipe.steps,
-        precision="bf16-mixed" if _has_fast_bf16() else "32-true",
+        precision="bf16-mixed" if has_fast_bf16() else "32-true",
         gradient_clip_val=5.0,
         callbacks=[saver, _Progress(task.name)],
         logger=False,
@@ -63,7 +63,7 @@ def fit(task: Task, checkpoints: Path, seed: int) -> None:
     task.network.cpu().eval()
 
 
-def _has_fast_bf16() -> bool:
+def has_fast_bf16() -> bool:
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()

@@ -3,7 +3,6 @@
 from typing import Any
 
 from polypwatch.errors import BadInputError
-from polypwatch_serving.stills import IMAGE_SUFFIXES, find_files
 from polypwatch_training.data.importing import Import, image_size
 from polypwatch_training.data.manifest import QUALITIES, Box
 
@@ -21,7 +20,7 @@ def import_classes(into: Import, label: str | None = None) -> None:
     A name from `FRAME_LABELS` describes whole frames. Any other is the diagnosis of polyp crops.
     A folder inside a class is a patient.
     """
-    for path in find_files(into.folder, IMAGE_SUFFIXES):
+    for path in into.images.files:
         folders = [*([label] if label else []), *path.relative_to(into.folder).parts[:-1]]
         if not folders:
             raise BadInputError(f"{path}: it is not in a class folder")

@@ -1,7 +1,10 @@
 """What every importer shares: collecting frames, and checking boxes against their image."""
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +12,8 @@ from PIL import ExifTags, Image
 
 from polypwatch.contract import XYXY
 from polypwatch.errors import BadInputError
-from polypwatch_serving.stills import read_image
+from polypwatch_serving.stills import IMAGE_SUFFIXES, find_files, read_image
+from polypwatch_training.data.files import FileIndex, nearest
 from polypwatch_training.data.manifest import Box, Frame
 
 _SLACK = 0.05  # of the image: a box further outside is a mistake, not rounding
@@ -29,6 +33,34 @@ class Import:
         if not self.folder.is_dir():
             raise BadInputError(f"{self.folder} is not a folder")
         self.folder = self.folder.resolve()
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return find_files(self.folder, set(suffixes))
+
+    @cached_property
+    def images(self) -> FileIndex:
+        return FileIndex(self.files(*IMAGE_SUFFIXES))
+
+    def pair(
+        self, images: Sequence[Path], labels: Mapping[Path, str]
+    ) -> list[tuple[Path, Path | None]]:
+        """Each image with the label file that has its stem, given in `labels`.
+
+        Where sequences repeat a stem, a label belongs to the image in the nearest folder.
+        """
+        by_stem = defaultdict(list)
+        for image in images:
+            by_stem[image.stem.lower()].append(image)
+        paired: dict[Path, Path] = {}
+        for label, stem in labels.items():
+            owners = nearest(by_stem[stem.lower()], label)
+            if not owners:
+                self.repaired(label, "ignored: no image has its stem")
+            elif len(owners) > 1:
+                raise BadInputError(f"{label} fits both {owners[0]} and {owners[1]}")
+            elif paired.setdefault(owners[0], label) != label:
+                raise BadInputError(f"both {paired[owners[0]]} and {label} fit {owners[0]}")
+        return [(image, paired.get(image)) for image in images]
 
     def add(self, file: Path, group: str | None = None, **labels: Any) -> None:
         """Until its patient is known, a frame is a group of its own."""
@@ -58,8 +90,21 @@ class Import:
         return Box(xyxy=(left, top, right, bottom), label=diagnosis)
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Upright width and height, from the header where Pillow can read it."""
+def image_size(
+    path: Path, stated: tuple[float | None, float | None] = (None, None), where: str = ""
+) -> tuple[int, int]:
+    """Upright width and height. Labels that state another size were drawn on another image."""
+    size = _upright_size(path)
+    if all(stated) and stated != size:
+        raise BadInputError(
+            f"{where}: the labels are for a {stated[0]:g}x{stated[1]:g} image, "
+            f"but {path.name} is {size[0]}x{size[1]}"
+        )
+    return size
+
+
+def _upright_size(path: Path) -> tuple[int, int]:
+    """A JPEG's header saves decoding it."""
     try:
         with Image.open(path, formats=["JPEG"]) as image:
             turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4

@@ -1,8 +1,6 @@
 """Import images with segmentation masks."""
 
-import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import numpy as np
 
 from polypwatch.contract import Array
 from polypwatch.errors import BadInputError
-from polypwatch_serving.stills import IMAGE_SUFFIXES, find_files, read_image
+from polypwatch_serving.stills import read_image
 from polypwatch_training.data.importing import Import, image_size
 from polypwatch_training.data.manifest import Box
 
@@ -45,28 +43,19 @@ def import_masks(into: Import, colours: Mapping[str, str]) -> None:
 
 
 def _pairs(into: Import) -> Iterator[tuple[Path, Path]]:
-    """Pair by stem. Where sequences repeat a stem, the mask in the nearest folder wins."""
-    images, masks = [], defaultdict(list)
-    for path in find_files(into.folder, IMAGE_SUFFIXES):
-        folders = path.relative_to(into.folder).parts[:-1]
-        if _MASK_ENDING.search(path.stem) or any(map(_MASK_FOLDER.search, folders)):
-            masks[_MASK_ENDING.sub("", path.stem).lower()].append(path)
-        else:
-            images.append(path)
-    owners: dict[Path, Path] = {}
-    for image in images:
-        shared = {m: len(os.path.commonpath([m, image])) for m in masks[image.stem.lower()]}
-        nearest = [mask for mask in shared if shared[mask] == max(shared.values())]
-        if not nearest:
+    masks = {
+        path: _MASK_ENDING.sub("", path.stem)
+        for path in into.images.files
+        if _MASK_ENDING.search(path.stem)
+        or any(map(_MASK_FOLDER.search, path.relative_to(into.folder).parts[:-1]))
+    }
+    for image, mask in into.pair([path for path in into.images.files if path not in masks], masks):
+        if mask is None:
             raise BadInputError(
                 f"{image}: no mask has its stem. Masks go in a folder named masks, or end in "
                 "_mask; a frame without a polyp needs a black one"
             )
-        if len(nearest) > 1:
-            raise BadInputError(f"{image}: both {nearest[0]} and {nearest[1]} could be its mask")
-        if owners.setdefault(nearest[0], image) != image:
-            raise BadInputError(f"{nearest[0]} fits both {owners[nearest[0]]} and {image}")
-    return ((image, mask) for mask, image in owners.items())
+        yield image, mask
 
 
 def _read_mask(path: Path) -> Array:

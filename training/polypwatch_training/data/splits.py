@@ -2,39 +2,17 @@
 
 import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import Path, PureWindowsPath
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from polypwatch.errors import BadInputError
 from polypwatch_training.data.classes import FRAME_LABELS
+from polypwatch_training.data.files import FileIndex
 from polypwatch_training.data.manifest import SPLITS, Frame, Split
 from polypwatch_training.data.tables import Row, read_table
 
 _SHARES: dict[Split, float] = {"train": 0.7, "val": 0.15, "test": 0.15}
-
-
-class FileIndex:
-    """Finds a file by the end of its path, whatever the slashes, the case and the suffix."""
-
-    def __init__(self, files: Iterable[Path]) -> None:
-        self._files: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        for file in files:
-            parts = tuple(part.lower() for part in file.with_suffix("").parts)
-            for start in range(len(parts)):
-                self._files[parts[start:]].append(file)
-
-    def find(self, name: str, where: str) -> Path:
-        parts = PureWindowsPath(name.lower()).parts or ("",)
-        for last in (parts[-1], PureWindowsPath(parts[-1]).stem):
-            for start in range(len(parts)):
-                found = self._files.get((*parts[start:-1], last), [])
-                if len(found) > 1:
-                    raise BadInputError(f"{where}: {name} could be {found[0]} or {found[1]}")
-                if found:
-                    return found[0]
-        raise BadInputError(f"{where}: there is no image {name}")
 
 
 def apply_table(frames: Sequence[Frame], table: Path) -> list[Frame]:

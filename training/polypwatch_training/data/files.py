@@ -1,0 +1,46 @@
+"""Find the image that a label speaks of."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PureWindowsPath
+
+from polypwatch.errors import BadInputError
+
+
+def nearest(candidates: Sequence[Path], to: Path) -> list[Path]:
+    """Those that share the most folders with `to`: first from the top, then by name anywhere."""
+
+    def closeness(path: Path) -> tuple[int, int]:
+        shared = len(Path(os.path.commonpath([path, to])).parts)
+        return shared, len(set(path.parts[shared:-1]) & set(to.parts[shared:-1]))
+
+    best = max(map(closeness, candidates), default=None)
+    return [path for path in candidates if closeness(path) == best]
+
+
+class FileIndex:
+    """Finds a file by the end of its path, whatever the slashes, the case and the suffix."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self.files = list(files)
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        for file in self.files:
+            self._by_stem[file.stem.lower()].append(file)
+
+    def find(self, name: str, where: str, near: Path | None = None) -> Path:
+        wanted = PureWindowsPath(name.lower())
+        found = self._by_stem.get(wanted.name) or self._by_stem.get(wanted.stem)
+        if not found:
+            raise BadInputError(f"{where}: there is no image {name}")
+
+        def likeness(file: Path) -> tuple[int, bool]:
+            folders = [part.lower() for part in file.parts[-2::-1]], list(wanted.parts[-2::-1])
+            return len(os.path.commonprefix(folders)), file.name.lower() == wanted.name
+
+        best = max(map(likeness, found))
+        found = [file for file in found if likeness(file) == best]
+        found = nearest(found, near) if near else found
+        if len(found) > 1:
+            raise BadInputError(f"{where}: {name} could be {found[0]} or {found[1]}")
+        return found[0]

@@ -1,0 +1,51 @@
+"""Figures with 95% bootstrap intervals. Whole groups are resampled, since their frames are alike."""
+
+from collections.abc import Callable, Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from polypwatch.contract import Array
+from polypwatch_training.data.manifest import Frame
+
+RESAMPLES = 500
+
+
+class Estimate(TypedDict):
+    """None where the data cannot give it."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+def estimate(statistic: Callable[..., float], frames: Sequence[Frame], *columns: Array) -> Estimate:
+    """`statistic(*columns)`, where row i belongs to `frames[i]`. It gives NaN where undefined."""
+    if not frames:
+        return point(np.nan)
+    names, group = np.unique([f"{f.source}/{f.group}" for f in frames], return_inverse=True)
+    rows = [np.flatnonzero(group == index) for index in range(len(names))]
+    result, values = point(statistic(*columns)), []
+    for draw in np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, len(rows))):
+        chosen = np.concatenate([rows[index] for index in draw])
+        values.append(statistic(*(column[chosen] for column in columns)))
+    if len(rows) > 1 and not np.isnan(values).all():
+        result["low"], result["high"] = np.nanquantile(values, [0.025, 0.975]).round(4).tolist()
+    return result
+
+
+def point(value: float) -> Estimate:
+    return {"value": None if np.isnan(value) else round(float(value), 4), "low": None, "high": None}
+
+
+def share(flags: Array) -> float:
+    return float(flags.mean()) if len(flags) else np.nan
+
+
+def auc(is_positive: Array, scores: Array) -> float:
+    """The chance that a positive outscores a negative. Quick enough to bootstrap."""
+    positives, negatives = scores[is_positive], np.sort(scores[~is_positive])
+    if not len(positives) or not len(negatives):
+        return np.nan
+    beaten = sum(np.searchsorted(negatives, positives, side).mean() for side in ("left", "right"))
+    return float(beaten / (2 * len(negatives)))

@@ -1,0 +1,74 @@
+"""The report's plots, as SVG data URLs. Each takes the figures of one or more sets of weights."""
+
+import base64
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from polypwatch_training.evaluation.measuring import ALL
+
+Results = Mapping[str, dict[str, Any]]
+
+
+def plots(results: Results) -> dict[str, str]:
+    drawn = {}
+    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        for title, draw in {
+            "Recall by polyp size, whole cascade": _sizes,
+            "ROC of FSAD-Net": lambda axes, results: _roc(axes, results, "FSAD-Net"),
+            "ROC of the feces/water gate": lambda axes, results: _roc(axes, results, "feces/water"),
+            "Accuracy and AP against coverage": _coverage,
+            "Reliability": _reliability,
+        }.items():
+            figure = Figure((4.8, 3.8), layout="constrained")
+            draw(axes := figure.subplots(), results)
+            if axes.get_legend_handles_labels()[0]:
+                axes.set_title(title)
+                axes.legend(fontsize="small")
+                figure.savefig(svg := io.BytesIO(), format="svg")
+                drawn[title] = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return drawn
+
+
+def _sizes(axes: Axes, results: Results) -> None:
+    for name, result in results.items():
+        figures = result["cascade"].get(ALL, {})
+        bands = {k[8:]: v["value"] for k, v in figures.items() if k.startswith("recall, ") and v["value"] is not None}
+        if bands:
+            axes.plot(list(bands), list(bands.values()), "o-", label=name)
+    axes.set(ylabel="recall", ylim=(0, 1.02))
+
+
+def _roc(axes: Axes, results: Results, gate: str) -> None:
+    for name, result in results.items():
+        for source, curve in result["roc"][gate].items():
+            label = f"{name}, {source}: AUC {curve['auc']['value']:.3f}"
+            axes.plot(curve["false_positive_rate"], curve["true_positive_rate"], label=label)
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.set(xlabel="false positive rate", ylabel="true positive rate")
+
+
+def _coverage(axes: Axes, results: Results) -> None:
+    for index, (name, result) in enumerate(results.items()):
+        if result["diagnosis"]:
+            rows = result["diagnosis"]["coverage"]
+            for key, title, style in (("accuracy", "accuracy", "o-"), ("ap", "AP", "s--")):
+                values = [row["coverage"] for row in rows], [row[key] for row in rows]
+                axes.plot(*values, style, color=f"C{index}", label=f"{name}: {title}")
+    axes.set(xlabel="share of polyps kept, surest first")
+
+
+def _reliability(axes: Axes, results: Results) -> None:
+    for name, result in results.items():
+        if diagnosis := result["diagnosis"]:
+            count, confidence, accuracy = np.array(diagnosis["reliability"]).T
+            ece, mce = (diagnosis["figures"][key]["value"] for key in ("ECE", "MCE"))
+            axes.plot(confidence, accuracy, label=f"{name}: ECE {ece:.3f}, MCE {mce:.3f}")
+            axes.scatter(confidence, accuracy, s=10 + 200 * count / count.sum())
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.set(xlabel="confidence", ylabel="accuracy")
