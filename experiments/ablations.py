@@ -88,7 +88,12 @@ def print_diagnosis(found: Sequence[Detections], cache: Cache) -> None:
     labels, votes = np.array(rows)[:, 0], np.array(rows)[:, 1:]
     correct = votes.argmax(axis=1) == labels
     print_row("One-stage diagnosis", "AUC", "accuracy", "accuracy at 80%")
-    print_row("", auc(labels == 0, votes[:, 0]), correct.mean(), accuracy_at_80(votes.max(axis=1), correct))
+    print_row(
+        "",
+        auc(labels == 0, votes[:, 0]),
+        correct.mean(),
+        accuracy_at_80(votes.max(axis=1), correct),
+    )
 
 
 def main() -> None:
@@ -106,7 +111,13 @@ def main() -> None:
             for frame, scene, d in zip(val.frames, val.scenes, found, strict=True)
         ]
         rows = counts(seen, fit_detector(seen)["min_score"])
-        print_row(name, precision(rows), recall(rows), estimate(f_score, val.frames, rows), coco_map(seen)[0])
+        print_row(
+            name,
+            precision(rows),
+            recall(rows),
+            estimate(f_score, val.frames, rows),
+            coco_map(seen)[0],
+        )
         if recipe.one_stage:
             print_diagnosis(found, val)
 

@@ -30,10 +30,14 @@ def make_certificates(site: Path, server_names: Sequence[str], rooms: Sequence[s
         names = dict.fromkeys([*server_names, "localhost", "127.0.0.1"])
         wanted[site / "server"] = [
             x509.SubjectAlternativeName([_host(name) for name in names]),
-            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]),
+            x509.ExtendedKeyUsage(
+                [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+            ),
         ]
     for room in rooms:
-        wanted[site / "rooms" / _checked(room)] = [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])]
+        wanted[site / "rooms" / _checked(room)] = [
+            x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+        ]
     for folder in wanted:
         if folder.exists():
             raise BadInputError(f"{folder} exists. To renew it, move it away first")
@@ -47,7 +51,11 @@ def make_certificates(site: Path, server_names: Sequence[str], rooms: Sequence[s
         written.append(_save(home, authority, authority[0]))
     authority = _load(home)
     for folder, extensions in wanted.items():
-        written.append(_save(folder, _issue(folder.name, extensions, CERTIFICATE_DAYS, authority), authority[0]))
+        written.append(
+            _save(
+                folder, _issue(folder.name, extensions, CERTIFICATE_DAYS, authority), authority[0]
+            )
+        )
     return written
 
 
@@ -75,7 +83,9 @@ def _issue(
         public_key=key.public_key(),
         serial_number=x509.random_serial_number(),
     )
-    builder = builder.not_valid_before(now - timedelta(days=1)).not_valid_after(now + timedelta(days))
+    builder = builder.not_valid_before(now - timedelta(days=1)).not_valid_after(
+        now + timedelta(days)
+    )
     for extension in extensions:
         builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints))
     return builder.sign(issuer[1] if issuer else key, hashes.SHA256()), key

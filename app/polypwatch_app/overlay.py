@@ -26,7 +26,9 @@ def draw_markers(image: Array, found: Iterable[Polyp | Track], within: Rect | No
     """Draws in place, and touches no pixel outside the markers."""
     within = within or Rect(0, 0, image.shape[1], image.shape[0])
     for each in found:
-        draw_marker(within.crop(image), tuple(np.subtract(each.xyxy, within[:2] * 2)), caption(each))
+        draw_marker(
+            within.crop(image), tuple(np.subtract(each.xyxy, within[:2] * 2)), caption(each)
+        )
 
 
 def draw_marker(image: Array, xyxy: XYXY, text: str = "") -> None:

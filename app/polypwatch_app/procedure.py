@@ -43,7 +43,9 @@ class Procedure:
     def polyps(self) -> int:
         return len(self._findings)
 
-    def add(self, frame: Array, time_s: float, result: Result | None, tracks: Sequence[Track]) -> None:
+    def add(
+        self, frame: Array, time_s: float, result: Result | None, tracks: Sequence[Track]
+    ) -> None:
         """Call it before markers are drawn on `frame`. No result means no assistance."""
         self._advance(time_s, _kind(result))
         if result is None or result.picture is None:

@@ -100,7 +100,7 @@ def _add_polyp(wall: Array, x: Array, y: Array, polyp: Bump) -> Array:
     u, v = (x - polyp.x) / polyp.radius, (y - polyp.y) / polyp.radius
     spread = np.hypot(u, v) * (1 + 0.035 * _sample(4, u / 4, v / 4))
     height = np.sqrt(np.clip(1 - spread**2, 0, 1))
-    shadow = 1 - 0.55 * np.exp(-(np.maximum(np.hypot(u + 0.08, v + 0.08) - 0.95, 0) / 0.16) ** 2)
+    shadow = 1 - 0.55 * np.exp(-((np.maximum(np.hypot(u + 0.08, v + 0.08) - 0.95, 0) / 0.16) ** 2))
     pits = 1 + 0.035 * _sample(60, u / 3, v / 3) + 0.03 * _sample(12, u / 3, v / 3)
     light = (0.58 + 0.45 * height + 0.1 * (u + v)) * pits
     glint = np.exp(-((u - 0.15) ** 2 + (v - 0.1) ** 2) / 0.05) + 0.22 * _sample(40, u / 3, v / 3)

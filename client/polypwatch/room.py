@@ -85,7 +85,11 @@ class Room:
     ) -> None:
         if max_in_flight < 1:
             raise BadInputError("max_in_flight must be 1 or more")
-        self._picture, self._timing, self._stale_s = picture, (hold_off_ms, stale_ms), stale_ms / 1e3
+        self._picture, self._timing, self._stale_s = (
+            picture,
+            (hold_off_ms, stale_ms),
+            stale_ms / 1e3,
+        )
         self._changed = threading.Condition()
         self.reset()
         self._client = Client(server, timeout_s=max(_TIMEOUT_S, self._stale_s), tls=tls)
@@ -170,7 +174,11 @@ class Room:
         if now - self._submitted_s > _SILENCE_S:
             return State.NO_SIGNAL
         broken = self._error is not None and not isinstance(self._error, OverloadedError)
-        if broken or self._result is None or now - self._arrivals[-1] > max(_SILENCE_S, self._stale_s):
+        if (
+            broken
+            or self._result is None
+            or now - self._arrivals[-1] > max(_SILENCE_S, self._stale_s)
+        ):
             return State.UNAVAILABLE
         if self._result.picture is None:
             return State.NO_SIGNAL
@@ -185,7 +193,9 @@ class Room:
             with self._changed:
                 force = self._tracker.force_detect(capture.time_s)
             try:
-                result = self._client.analyze(capture.frame, picture=look.picture, force_detect=force)
+                result = self._client.analyze(
+                    capture.frame, picture=look.picture, force_detect=force
+                )
             except PolypWatchError as error:
                 self._fail(error, capture)
                 pause_s = min(max(2 * pause_s, _BACKOFF_S[0]), _BACKOFF_S[1])
@@ -210,7 +220,11 @@ class Room:
                 return
             self._counts["analysed"] += 1
             self._tracker.update(result, capture.time_s, look.frozen)
-            self._result, self._result_s, self._delay_s = result, capture.time_s, now - capture.time_s
+            self._result, self._result_s, self._delay_s = (
+                result,
+                capture.time_s,
+                now - capture.time_s,
+            )
             self._arrivals.append(now)
 
     def _fail(self, error: PolypWatchError, capture: _Capture) -> None:

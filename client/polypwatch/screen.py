@@ -32,7 +32,9 @@ class Screen:
             return Look(None, False)
         sample = cv2.resize(picture.crop(frame), (_SAMPLES * _THUMBNAIL,) * 2)
         thumbnail = cv2.resize(
-            cv2.cvtColor(sample, cv2.COLOR_BGR2GRAY), (_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA
+            cv2.cvtColor(sample, cv2.COLOR_BGR2GRAY),
+            (_THUMBNAIL,) * 2,
+            interpolation=cv2.INTER_AREA,
         )
         last = self._last_new
         frozen = last is not None and cv2.norm(thumbnail, last, cv2.NORM_INF) <= _NOISE_LEVELS

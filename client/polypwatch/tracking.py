@@ -90,7 +90,11 @@ class Tracker:
         self._retire(time_s)
         for polyp, trail in self._pair(result.polyps, time_s):
             if trail is None:
-                if any(_holds(other.box, polyp.xyxy) for other in self._active if other.seen_s == time_s):
+                if any(
+                    _holds(other.box, polyp.xyxy)
+                    for other in self._active
+                    if other.seen_s == time_s
+                ):
                     continue  # a part of a polyp that has its marker
                 self._active.append(trail := _Trail(polyp, time_s))
             else:
@@ -149,7 +153,11 @@ class Tracker:
 
     def _confirm(self, trail: _Trail, time_s: float) -> None:
         """Give the trail a new id, unless it is a known polyp that was out of sight."""
-        unseen = [old for old in (*self._lost, *self._active) if old.id and old.seen_s < trail.first_seen_s]
+        unseen = [
+            old
+            for old in (*self._lost, *self._active)
+            if old.id and old.seen_s < trail.first_seen_s
+        ]
         known = min(unseen, key=lambda old: old.cost(trail.box, time_s), default=None)
         if known is None or known.cost(trail.box, time_s) >= 1:
             trail.id = self._alerts = self._alerts + 1

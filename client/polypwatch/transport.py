@@ -1,5 +1,6 @@
 """The gRPC side that both clients share: channel settings, tensors and error translation."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -33,8 +34,8 @@ class TLS:
         if (self.cert is None) != (self.key is None):
             raise errors.BadInputError("TLS needs both a certificate and its key, or neither")
         for file in (self.ca, self.cert, self.key):
-            if file is not None and not Path(file).is_file():
-                raise errors.BadInputError(f"TLS: there is no file {file}")
+            if file is not None and not os.access(file, os.R_OK):
+                raise errors.BadInputError(f"TLS: {file} is missing, or this user may not read it")
 
     @classmethod
     def from_folder(cls, folder: str | Path) -> Self:

@@ -1,5 +1,6 @@
 """Generate each model's `config.pbtxt` and `model.py` from the one definition of the tensors."""
 
+import sys
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from polypwatch import contract
 from polypwatch.contract import PIPELINE, Tensor
 from polypwatch_serving.members import STEPS, Member, members
 from polypwatch_serving.repository import MAX_BATCH, Target
-from polypwatch_serving.weights import WeightsInfo
+from polypwatch_serving.weights import DEFAULT_WEIGHTS, WeightsInfo
 
 Backend = Literal["onnxruntime", "tensorrt", "polypwatch_torch"]
 
@@ -114,3 +115,7 @@ def _ensemble(info: WeightsInfo) -> dict[str, Any]:
         "output": _tensors(contract.outputs(len(info.classes))),
         "ensemble_scheduling": {"step": steps},
     }
+
+
+if __name__ == "__main__":
+    write_configs(Path(sys.argv[1]), WeightsInfo.load(DEFAULT_WEIGHTS), "cpu")

@@ -19,7 +19,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "polypwatch"
 
 
-def ensure_repository(weights: Path, target: Target = "cpu", repository: Path | None = None) -> Path:
+def ensure_repository(
+    weights: Path, target: Target = "cpu", repository: Path | None = None
+) -> Path:
     """A current repository for `weights`, by default in the user's cache."""
     repository = repository or cache_folder() / f"{model_version(weights)}-{target}"
     if not is_fresh(repository, weights, target):

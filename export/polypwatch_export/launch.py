@@ -65,4 +65,6 @@ def write_torch_repository(weights: Path, repository: Path, target: Target) -> N
         shutil.copyfile(tensor_file(weights, name), tensor_file(folder, name))
     if not info.one_stage:
         shutil.copyfile(tensor_file(weights, "classifier"), head_file(repository))
-    Stamp(target=target, model_version=version, exporter="", files={}, weights=info).save(repository)
+    Stamp(target=target, model_version=version, exporter="", files={}, weights=info).save(
+        repository
+    )

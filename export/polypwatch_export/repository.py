@@ -30,7 +30,11 @@ def export(weights: Path, out: Path, target: Target = "cpu") -> Stamp:
     with replacing(out) as draft:
         write_configs(draft, info, target)
         for name in track(list(info.sizes), "export"):
-            network, member, graph = load_network(weights, name), members(info)[name], graph_file(draft, name)
+            network, member, graph = (
+                load_network(weights, name),
+                members(info)[name],
+                graph_file(draft, name),
+            )
             graph.parent.mkdir()
             write_graph(network if target == "cpu" else to_half(network), member, graph)
             tolerance = FP32_TOLERANCE if target == "cpu" else FP16_TOLERANCE

@@ -27,18 +27,18 @@ class Member:
 
 
 def members(info: WeightsInfo) -> dict[str, Member]:
-    """A tensor has one name throughout. -1 is a size that the network's architecture sets."""
+    """A tensor has one name throughout."""
     classes = len(info.classes)
     known = [
         *contract.INPUTS,
         *contract.outputs(classes),
         *(Tensor(VIEWS[name], "UINT8", (size, size, 3)) for name, size in info.sizes.items()),
         Tensor("SIZE", "INT32", (2,)),
-        Tensor("POINT_BOXES", "FP32", (-1, 4)),
-        Tensor("POINT_SCORES", "FP32", (-1,)),
-        Tensor("POINT_CLASSES", "FP32", (-1, classes)),
+        Tensor("POINT_BOXES", "FP32", (info.points, 4)),
+        Tensor("POINT_SCORES", "FP32", (info.points,)),
+        Tensor("POINT_CLASSES", "FP32", (info.points, classes)),
         Tensor("VOTES", "FP32", (MAX_POLYPS, classes)),
-        Tensor("FEATURES", "FP32", (-1,)),
+        Tensor("FEATURES", "FP32", (info.features,)),
     ]
     by_name = {tensor.name: tensor for tensor in known}
 

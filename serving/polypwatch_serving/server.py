@@ -19,7 +19,9 @@ from polypwatch_serving.endpoints import Endpoints, is_loopback
 
 START_TIMEOUT_S = 600
 _CAUSE = re.compile(r"failed to (load|start)|error:|error while|Error:")
-_HARMLESS = re.compile(r"CUDA driver|pinned memory|GPU metrics|CudaDriverHelper|DCGM|NVML|Exit timeout", re.I)
+_HARMLESS = re.compile(
+    r"CUDA driver|pinned memory|GPU metrics|CudaDriverHelper|DCGM|NVML|Exit timeout", re.I
+)
 
 
 class TritonServer:

@@ -49,7 +49,9 @@ def _read_tiff(path: Path) -> Array:
             raise BadInputError("it is corrupt, or not a TIFF file")
         check_size(stream.width, stream.height)
         frame = next(container.decode(stream))
-        return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), frame.rotation // 90))
+        return np.ascontiguousarray(
+            np.rot90(frame.to_ndarray(format="bgr24"), frame.rotation // 90)
+        )
 
 
 def write_image(path: Path, image: Array) -> None:

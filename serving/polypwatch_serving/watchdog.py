@@ -23,7 +23,9 @@ TIMEOUT_S = 15.0
 _PRIORITY = 1  # ahead of every room
 
 
-def probe(address: str, tls: TLS | None, repository: Path, timeout_s: float = TIMEOUT_S) -> str | None:
+def probe(
+    address: str, tls: TLS | None, repository: Path, timeout_s: float = TIMEOUT_S
+) -> str | None:
     """Make a real inference on every model. Returns what is wrong, if anything."""
     models = members(Stamp.load(repository).weights)
     requests = {PIPELINE: prepare(blank_frame()).tensors()}
@@ -32,7 +34,9 @@ def probe(address: str, tls: TLS | None, repository: Path, timeout_s: float = TI
     with triton.InferenceServerClient(**channel_arguments(address, tls)) as client:
         for model, tensors in requests.items():
             try:
-                client.infer(model, to_inputs(tensors), priority=_PRIORITY, client_timeout=timeout_s)
+                client.infer(
+                    model, to_inputs(tensors), priority=_PRIORITY, client_timeout=timeout_s
+                )
             except InferenceServerException as error:
                 return f"{model}: {error.message()}"
     return None

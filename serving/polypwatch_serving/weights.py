@@ -35,6 +35,10 @@ class WeightsInfo(Record):
     classes: tuple[str, ...] = Field(min_length=2)
     sizes: dict[NetworkName, int]
     """The side of each network's square input. One-stage weights have no `classifier`."""
+    points: int
+    """How many boxes the detector proposes."""
+    features: int
+    """How many numbers the classifier's backbone gives."""
     calibration: Calibration = Calibration()
     recipe: dict[str, Any]
     """The architectures, backbones with their revisions, and schedules."""

@@ -34,7 +34,7 @@ class Backbone(nn.Module):
         self.train()
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        rgb = (images.float()[..., [2, 1, 0]] - self.mean) / self.std
+        rgb = (images.float().flip(3) - self.mean) / self.std
         return list(self.body(rgb.permute(0, 3, 1, 2)))
 
     def train(self, mode: bool = True) -> "Backbone":

@@ -66,7 +66,9 @@ def recalibrate(
     return remarks
 
 
-def calibrate(stages: Stages, frames: Sequence[Frame], goals: Goals) -> tuple[WeightsInfo, list[str]]:
+def calibrate(
+    stages: Stages, frames: Sequence[Frame], goals: Goals
+) -> tuple[WeightsInfo, list[str]]:
     """A part with too little data keeps its values, and a remark says so."""
     return fit_all(stages.info, observe(stages, frames), goals)
 
@@ -143,7 +145,9 @@ def fit_classifier(seen: Sequence[Observation], classes: Sequence[str], coverage
     probabilities = calibrated(logits, temperature)
     distances = np.array([polyp.evidence.distance for polyp in polyps])
     max_distance = max(1.0, float(np.quantile(distances, _USUAL_SHARE)))
-    min_confidence, max_entropy = fit_rejection(probabilities[distances <= max_distance], round(coverage * len(polyps)))
+    min_confidence, max_entropy = fit_rejection(
+        probabilities[distances <= max_distance], round(coverage * len(polyps))
+    )
     return {
         "temperature": temperature,
         "min_confidence": min_confidence,

@@ -40,7 +40,10 @@ def fit(task: Task, checkpoints: Path, seed: int) -> None:
     """Train, going on from the task's checkpoint if there is one. Every GPU found is used."""
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     saver = ModelCheckpoint(
-        checkpoints, task.name, train_time_interval=CHECKPOINT_INTERVAL, enable_version_counter=False
+        checkpoints,
+        task.name,
+        train_time_interval=CHECKPOINT_INTERVAL,
+        enable_version_counter=False,
     )
     trainer = lightning.Trainer(
         max_steps=task.recipe.steps,
@@ -106,7 +109,10 @@ class _Module(lightning.LightningModule):
                 decay = recipe.weight_decay if parameter.ndim > 1 else 0
                 groups.setdefault((rate, decay), []).append(parameter)
         optimizer = torch.optim.AdamW(
-            [{"params": p, "lr": rate, "weight_decay": decay} for (rate, decay), p in groups.items()]
+            [
+                {"params": p, "lr": rate, "weight_decay": decay}
+                for (rate, decay), p in groups.items()
+            ]
         )
 
         def warm_then_cosine(step: int) -> float:

@@ -1,5 +1,6 @@
 """Fetch pretrained backbones from Hugging Face."""
 
+import os
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
@@ -10,10 +11,14 @@ from polypwatch.errors import PolypWatchError
 def download(pretrained: str) -> Path:
     """The safetensors file of `name@revision`, from the local cache once it is there."""
     name, _, revision = pretrained.partition("@")
+    if folder := os.environ.get("POLYPWATCH_BACKBONES"):
+        if not (file := Path(folder, name, "model.safetensors")).is_file():
+            raise PolypWatchError(f"POLYPWATCH_BACKBONES is set, but there is no {file}")
+        return file
     try:
         return Path(hf_hub_download(name, "model.safetensors", revision=revision or None))
     except Exception as error:  # the hub lets its HTTP library's errors through
         raise PolypWatchError(
             f"cannot download the backbone {name} from huggingface.co ({type(error).__name__}). "
-            "Connect once, or copy the Hugging Face cache (HF_HOME) from a machine that has it"
+            f"Connect once, or set POLYPWATCH_BACKBONES to a folder with {name}/model.safetensors"
         ) from error

@@ -1,6 +1,6 @@
 """Build, save and load the networks. Only what was trained is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +14,15 @@ from polypwatch.errors import BadInputError
 from polypwatch_serving.members import Member, members
 from polypwatch_serving.records import validate
 from polypwatch_serving.stages import Stages
-from polypwatch_serving.weights import INFO_FILE, NetworkName, WeightsInfo, model_version, tensor_file
+from polypwatch_serving.weights import (
+    INFO_FILE,
+    NetworkName,
+    WeightsInfo,
+    model_version,
+    tensor_file,
+)
 from polypwatch_training.afp_net.network import AfpNet
+from polypwatch_training.backbones import Backbone
 from polypwatch_training.classifier.network import Classifier
 from polypwatch_training.dinov2 import merge_adapters
 from polypwatch_training.fsad_net.network import FsadNet
@@ -34,6 +41,18 @@ def build(name: NetworkName, recipe: Recipe, classes: int) -> nn.Module:
             return AfpNet(recipe.afp_net, classes)
         case "classifier":
             return Classifier(recipe.classifier, classes)
+
+
+def describe(recipe: Recipe, classes: Sequence[str]) -> WeightsInfo:
+    """What is known of a recipe's weights before they are trained."""
+    classifier = recipe.networks.get("classifier")
+    return WeightsInfo(
+        classes=tuple(classes),
+        sizes={name: network.size for name, network in recipe.networks.items()},
+        points=len(AfpNet(recipe.afp_net, len(classes)).grid.xy),
+        features=Backbone(classifier).channels[-1] if classifier else 0,
+        recipe=recipe.model_dump(),
+    )
 
 
 def trained_state(network: nn.Module, recipe: NetworkRecipe) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from polypwatch.errors import BadInputError
 from polypwatch_serving.folders import replacing
-from polypwatch_serving.weights import NetworkName, WeightsInfo, tensor_file
+from polypwatch_serving.weights import NetworkName, tensor_file
 from polypwatch_training.afp_net.network import AfpNet
 from polypwatch_training.afp_net.task import detector_task
 from polypwatch_training.calibration import Goals, calibrate, check_unused
@@ -24,7 +24,7 @@ from polypwatch_training.fsad_net.task import fsad_tasks
 from polypwatch_training.gate.network import Gate
 from polypwatch_training.gate.task import gate_task
 from polypwatch_training.recipe import Recipe
-from polypwatch_training.store import build, open_weights, save_tensors, trained_state
+from polypwatch_training.store import build, describe, open_weights, save_tensors, trained_state
 
 _ORDER: tuple[NetworkName, ...] = ("afp_net", "fsad_net", "classifier", "gate")
 
@@ -42,15 +42,10 @@ def train(manifest: Manifest, recipe: Recipe, out: Path) -> list[str]:
             f"the training split needs polyps of two or more classes, and has {list(classes)}"
         )
     checkpoints = out.resolve().with_name(f"{out.resolve().name}.checkpoints")
+    info = describe(recipe, classes).replace(trained_on=count_by_source(frames))
     states = train_networks(recipe, frames, classes, checkpoints)
     if torch.distributed.is_initialized() and torch.distributed.get_rank() > 0:
         return []
-    info = WeightsInfo(
-        classes=classes,
-        sizes={name: network.size for name, network in recipe.networks.items()},
-        recipe=recipe.model_dump(),
-        trained_on=count_by_source(frames),
-    )
     with replacing(out) as draft:
         for name, state in states.items():
             save_tensors(state, tensor_file(draft, name))

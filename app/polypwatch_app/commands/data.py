@@ -11,7 +11,9 @@ from typer import Argument, Option
 from polypwatch import BadInputError
 from polypwatch_serving.progress import console
 
-app = typer.Typer(help="Import labelled frames into a manifest, and check it.", no_args_is_help=True)
+app = typer.Typer(
+    help="Import labelled frames into a manifest, and check it.", no_args_is_help=True
+)
 _SHOWN_REPAIRS = 10
 
 
@@ -42,8 +44,12 @@ def import_(
 
     colours, renames = _pairs(colour, "--colour"), _pairs(rename, "--rename")
     name = source or folder.resolve().name
-    found = add_source(out, Source(kind, folder, name, table, patient_pattern, colours, renames, label))
-    console.print(f"added {len(found.frames)} frames of {name} to {out}; {len(found.repairs)} repairs")
+    found = add_source(
+        out, Source(kind, folder, name, table, patient_pattern, colours, renames, label)
+    )
+    console.print(
+        f"added {len(found.frames)} frames of {name} to {out}; {len(found.repairs)} repairs"
+    )
 
 
 @app.command()

@@ -76,7 +76,9 @@ def evaluate(
         raise BadInputError(f"{data} has no frames in the {split} split")
     out.mkdir(parents=True, exist_ok=True)
     candidates = {
-        name: open_repository(ensure_repository(DEFAULT_WEIGHTS if name == "default" else Path(name), target))
+        name: open_repository(
+            ensure_repository(DEFAULT_WEIGHTS if name == "default" else Path(name), target)
+        )
         for name in weights or ["default"]
     }
     console.print(f"wrote {report.evaluate(candidates, frames, split, out, gallery)}")

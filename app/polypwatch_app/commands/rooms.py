@@ -17,11 +17,15 @@ app = typer.Typer()
 
 @app.command()
 def analyze(
-    inputs: Annotated[list[Path], Argument(help="Videos, images, or folders of them.", readable=False)],
+    inputs: Annotated[
+        list[Path], Argument(help="Videos, images, or folders of them.", readable=False)
+    ],
     out: Annotated[Path, Option(help="The folder for the results.")],
     server: options.Server = None,
     weights: options.Weights = None,
-    force_detect: Annotated[bool, Option("--force-detect", help="Let no gate stop a frame.")] = False,
+    force_detect: Annotated[
+        bool, Option("--force-detect", help="Let no gate stop a frame.")
+    ] = False,
     picture: options.Picture = None,
     hold_off_ms: options.HoldOff = HOLD_OFF_MS,
     deinterlace: options.Deinterlace = False,
@@ -32,7 +36,9 @@ def analyze(
     from polypwatch_app.inputs import find_inputs
 
     tls = TLS.from_folder(tls_folder) if tls_folder else None
-    settings = analysis.Options(force_detect, options.parse_picture(picture), hold_off_ms, deinterlace)
+    settings = analysis.Options(
+        force_detect, options.parse_picture(picture), hold_off_ms, deinterlace
+    )
     found, problems = find_inputs(inputs, out)
     for problem in problems:
         console.print(f"error: {problem}")

@@ -46,7 +46,9 @@ def _receive(room: RoomSpec) -> Iterator[Array]:
     is_device = "://" not in room.source
     name = f"/dev/video{room.source}" if room.source.isdigit() else room.source
     convert, pace = Converter(room.deinterlace), _Pace()
-    with av.open(name, "r", "v4l2" if is_device else None, _LOW_DELAY, timeout=_TIMEOUTS_S) as source:
+    with av.open(
+        name, "r", "v4l2" if is_device else None, _LOW_DELAY, timeout=_TIMEOUTS_S
+    ) as source:
         if not source.streams.video:
             raise BadInputError("the source has no video")
         for frame in source.decode(video=0):

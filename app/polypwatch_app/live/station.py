@@ -60,7 +60,9 @@ class Station:
             if self._procedure is None:
                 self._started = start_s, moment = time.monotonic(), datetime.now().astimezone()
                 self._room.reset()
-                self._procedure = Procedure(self.spec.name, start_s, moment.isoformat(" ", "seconds"))
+                self._procedure = Procedure(
+                    self.spec.name, start_s, moment.isoformat(" ", "seconds")
+                )
 
     def end_procedure(self, note: str | None = None) -> None:
         """If the report cannot be written, the procedure goes on and nothing is lost."""
@@ -89,7 +91,8 @@ class Station:
             "tracks": [asdict(track) for track in view.tracks if assisted],
             "alerts": self._alerts,
             "counts": asdict(self._room.counts),
-            "procedure": procedure and {"elapsed_s": now - self._started[0], "polyps": procedure.polyps},
+            "procedure": procedure
+            and {"elapsed_s": now - self._started[0], "polyps": procedure.polyps},
             "report": self.report and self.report.name,
         }
 

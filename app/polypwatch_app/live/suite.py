@@ -16,7 +16,9 @@ class RoomSpec(Record):
 
     @property
     def is_file(self) -> bool:
-        return not ("://" in self.source or self.source.isdigit() or self.source.startswith("/dev/video"))
+        return not (
+            "://" in self.source or self.source.isdigit() or self.source.startswith("/dev/video")
+        )
 
 
 class _Suite(Record):

@@ -52,7 +52,9 @@ def serve(listener: socket.socket, stations: Sequence[Station], token: str | Non
     host, port = listener.getsockname()[:2]
     page = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
     console.print(f"Watching. Open {page}{' and enter the token' if token else ''}")
-    config = uvicorn.Config(make_app(stations, token), log_level="warning", timeout_graceful_shutdown=2)
+    config = uvicorn.Config(
+        make_app(stations, token), log_level="warning", timeout_graceful_shutdown=2
+    )
     uvicorn.Server(config).run([listener])
 
 
@@ -77,7 +79,9 @@ def make_app(stations: Sequence[Station], token: str | None) -> ASGIApp:
         return [station.status() for station in stations]
 
     @api.get("/rooms/{index}/frame")
-    async def frame(index: int, after: int = -1, side: Annotated[int, Query(ge=16)] = 1920) -> Response:
+    async def frame(
+        index: int, after: int = -1, side: Annotated[int, Query(ge=16)] = 1920
+    ) -> Response:
         """The first frame after number `after`, or no content if none comes soon."""
         station = await find(index)
         for _ in range(_FRAME_WAIT_STEPS):

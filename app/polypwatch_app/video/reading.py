@@ -31,7 +31,11 @@ class VideoFile:
             try:
                 self._container = resources.enter_context(av.open(_open(path, resources), "r"))
                 stream = self._container.streams.best("video")
-                if not isinstance(stream, av.VideoStream) or not stream.codec_context or not stream.width:
+                if (
+                    not isinstance(stream, av.VideoStream)
+                    or not stream.codec_context
+                    or not stream.width
+                ):
                     raise BadInputError("it holds no video that can be decoded")
                 check_size(stream.width, stream.height)
             except av.FFmpegError as error:

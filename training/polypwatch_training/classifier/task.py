@@ -59,7 +59,9 @@ def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Nove
     """Describe the training split's polyps, with or without a diagnosis."""
     polyps = _polyps(frames)
     features, colours = [], []
-    for index in track(np.random.default_rng(0).permutation(len(polyps))[:_REFERENCE_CROPS].tolist(), "novelty"):
+    for index in track(
+        np.random.default_rng(0).permutation(len(polyps))[:_REFERENCE_CROPS].tolist(), "novelty"
+    ):
         frame, box = polyps[index]
         crop = polyp_view(read_image(frame.file), np.array(box.xyxy), size)
         features.append(network(torch.from_numpy(crop[None]))[0][0].numpy())

@@ -37,14 +37,19 @@ def load_scene(frame: Frame, classes: Sequence[str] = ()) -> Scene:
     return Scene(picture.crop(image), frame.xyxy - np.tile(picture[:2], 2), np.array(labels, int))
 
 
-def reframe(scene: Scene, width: int, height: int, zoom: tuple[float, float], rng: Generator) -> Scene:
+def reframe(
+    scene: Scene, width: int, height: int, zoom: tuple[float, float], rng: Generator
+) -> Scene:
     """Zoom and pan into a `width` x `height` window. A zoom below 1 leaves a black border."""
     scale = np.exp(rng.uniform(*np.log(zoom)) + rng.uniform(-0.1, 0.1, 2))
     window = np.array([width, height])
     scaled = np.maximum(np.round(window * scale), 1).astype(int)
     shift = np.round((window - scaled) * rng.uniform(0, 1, 2))
     image = cv2.warpAffine(
-        resize(scene.image, *scaled), np.c_[np.eye(2), shift], (width, height), flags=cv2.INTER_NEAREST
+        resize(scene.image, *scaled),
+        np.c_[np.eye(2), shift],
+        (width, height),
+        flags=cv2.INTER_NEAREST,
     )
     moved = scene.xyxy * np.tile(scaled / scene.image.shape[1::-1], 2) + np.tile(shift, 2)
     visible = np.clip(moved, 0, np.tile(window, 2))

@@ -61,5 +61,7 @@ def _import_file(into: Import, path: Path, coco: _Coco) -> None:
         boxes = []
         for where, annotation in by_image[str(image.id)]:
             x, y, width, height = annotation.bbox
-            boxes.append(into.box((x, y, x + width, y + height), names[annotation.category_id], size, where))
+            boxes.append(
+                into.box((x, y, x + width, y + height), names[annotation.category_id], size, where)
+            )
         into.add(file, boxes=tuple(boxes))

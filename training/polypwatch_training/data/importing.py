@@ -81,7 +81,9 @@ class Import:
         shift = max(abs(a - b) / limit for a, b, limit in zip(xyxy, clamped, limits, strict=True))
         shown = ", ".join(f"{value:g}" for value in xyxy)
         if shift > _SLACK:
-            raise BadInputError(f"{where}: the box {shown} is outside the {size[0]}x{size[1]} image")
+            raise BadInputError(
+                f"{where}: the box {shown} is outside the {size[0]}x{size[1]} image"
+            )
         if right <= left or bottom <= top:
             raise BadInputError(f"{where}: the box {shown} has no area")
         if shift > 1e-5:

@@ -16,7 +16,9 @@ from polypwatch_training.data.tables import read_table
 _SETS: dict[str, Callable[[Import], None]] = {
     "kvasir-seg": partial(import_masks, colours={}),
     "cvc-clinicdb": partial(import_masks, colours={}),
-    "bkai-neopolyp": partial(import_masks, colours={"red": "neoplastic", "green": "non_neoplastic"}),
+    "bkai-neopolyp": partial(
+        import_masks, colours={"red": "neoplastic", "green": "non_neoplastic"}
+    ),
     "polypgen": partial(import_masks, colours={}),
     "polypgen-negatives": partial(import_classes, label="normal"),
     "gastrovision": import_classes,

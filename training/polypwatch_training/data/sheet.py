@@ -25,7 +25,9 @@ def write_sheet(frames: Sequence[Frame], path: Path) -> None:
     for row, (place, members) in enumerate(sorted(rows.items())):
         top = row * (_TILE + _CAPTION) + _CAPTION
         _write(sheet, f"{' / '.join(place)}: {len(members)} frames", 4, top - 5)
-        for column, index in enumerate(np.unique(np.linspace(0, len(members) - 1, _COLUMNS, dtype=int))):
+        for column, index in enumerate(
+            np.unique(np.linspace(0, len(members) - 1, _COLUMNS, dtype=int))
+        ):
             tile = _tile(members[index])
             sheet[top:, column * _TILE :][: tile.shape[0], : tile.shape[1]] = tile
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,9 @@ def add_source(path: Path, source: Source) -> Import:
     if source.table:
         frames = apply_table(frames, source.table)
     frames = split_by_group(frames, known=manifest.frames)
-    Manifest(frames=(*manifest.frames, *frames), repairs=(*manifest.repairs, *found.repairs)).save(path)
+    Manifest(frames=(*manifest.frames, *frames), repairs=(*manifest.repairs, *found.repairs)).save(
+        path
+    )
     return found
 
 
@@ -59,12 +61,16 @@ def _read(source: Source) -> Import:
     }
     importers[source.kind](found := Import(source.folder, source.name))
     if not found.frames:
-        raise BadInputError(f"{source.folder} holds no images with labels in the format {source.kind}")
+        raise BadInputError(
+            f"{source.folder} holds no images with labels in the format {source.kind}"
+        )
     return found
 
 
 def _renamed(frame: Frame, renames: Mapping[str, str]) -> Frame:
     if not frame.boxes:
         return frame
-    boxes = (box.replace(label=renames.get(box.label or "", box.label) or None) for box in frame.boxes)
+    boxes = (
+        box.replace(label=renames.get(box.label or "", box.label) or None) for box in frame.boxes
+    )
     return frame.replace(boxes=tuple(boxes))

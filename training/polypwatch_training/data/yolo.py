@@ -43,7 +43,9 @@ def _class_names(into: Import) -> dict[int, str]:
     return {0: "polyp"}
 
 
-def _boxes(into: Import, path: Path, size: tuple[int, int], names: Mapping[int, str]) -> Iterator[Box]:
+def _boxes(
+    into: Import, path: Path, size: tuple[int, int], names: Mapping[int, str]
+) -> Iterator[Box]:
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         where = f"{path}:{number}"
         if not (fields := line.partition("#")[0].split()):
@@ -51,7 +53,9 @@ def _boxes(into: Import, path: Path, size: tuple[int, int], names: Mapping[int, 
         try:
             index, *values = map(float, fields)
         except ValueError:
-            raise BadInputError(f"{where}: expected numbers with spaces between: {line!r}") from None
+            raise BadInputError(
+                f"{where}: expected numbers with spaces between: {line!r}"
+            ) from None
         if index not in names:
             raise BadInputError(f"{where}: class {index:g} has no name in classes.txt or data.yaml")
         if len(values) != 4 and (len(values) < 6 or len(values) % 2):

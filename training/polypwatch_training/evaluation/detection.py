@@ -55,7 +55,9 @@ def f_score(rows: Array, beta: float = 1) -> float:
     return float(weighted / max(weighted + beta**2 * missed + false, 1))
 
 
-def found_by_size(observations: Sequence[Observation], min_score: float) -> tuple[Array, dict[str, Array]]:
+def found_by_size(
+    observations: Sequence[Observation], min_score: float
+) -> tuple[Array, dict[str, Array]]:
     """Whether each true box was found, and whether it lies in each band."""
     found = np.concatenate([match(o.truth, o.xyxy[o.scores >= min_score])[0] for o in observations])
     share = np.concatenate([areas(o.truth) for o in observations])

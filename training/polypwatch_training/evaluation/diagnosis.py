@@ -52,7 +52,10 @@ def against_coverage(probabilities: Array, labels: Array) -> list[dict[str, floa
 
 
 def measure_diagnosis(polyps: Sequence[LabelledPolyp], info: WeightsInfo) -> dict[str, Any]:
-    frames, labels = [p.frame for p in polyps], np.array([info.classes.index(p.label) for p in polyps])
+    frames, labels = (
+        [p.frame for p in polyps],
+        np.array([info.classes.index(p.label) for p in polyps]),
+    )
     diagnoses = [diagnose(polyp.evidence, info.calibration) for polyp in polyps]
     probabilities = np.stack([d.probabilities for d in diagnoses])
     accepted = np.array([d.accepted for d in diagnoses])
@@ -89,7 +92,9 @@ def measure_diagnosis(polyps: Sequence[LabelledPolyp], info: WeightsInfo) -> dic
             "accuracy on the surest 80%": estimate(accuracy_at_80, frames, confidence, correct),
             "coverage as served": estimate(share, frames, accepted),
             "accuracy as served": estimate(lambda c, a: share(c[a]), frames, correct, accepted),
-            "abstained as novel": estimate(share, frames, np.array([d.novelty > 1 for d in diagnoses])),
+            "abstained as novel": estimate(
+                share, frames, np.array([d.novelty > 1 for d in diagnoses])
+            ),
             "ECE": estimate(expected_calibration_error, frames, confidence, correct),
             "MCE": estimate(maximum_calibration_error, frames, confidence, correct),
         },

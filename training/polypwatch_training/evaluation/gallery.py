@@ -27,7 +27,9 @@ class _Error(NamedTuple):
     seen: Observation
 
 
-def worst_errors(seen: Sequence[Observation], info: WeightsInfo) -> dict[str, list[tuple[str, str]]]:
+def worst_errors(
+    seen: Sequence[Observation], info: WeightsInfo
+) -> dict[str, list[tuple[str, str]]]:
     """Captions and data URLs, by the kind of error. No group appears twice under one kind."""
     calibration = info.calibration
     missed, false_boxes, stopped, wrong = [], [], [], []
@@ -46,14 +48,18 @@ def worst_errors(seen: Sequence[Observation], info: WeightsInfo) -> dict[str, li
             probabilities = diagnose(polyp.evidence, calibration).probabilities
             said, confidence = info.classes[probabilities.argmax()], float(probabilities.max())
             if polyp.label in info.classes and said != polyp.label:
-                wrong.append(_Error(confidence, f"{polyp.label} called {said}, {confidence:.0%}", o))
+                wrong.append(
+                    _Error(confidence, f"{polyp.label} called {said}, {confidence:.0%}", o)
+                )
     kinds = {
         "Largest polyps that the detector missed": missed,
         "Surest false boxes": false_boxes,
         "Polyp frames that a gate stopped": stopped,
         "Surest wrong diagnoses": wrong,
     }
-    return {title: _worst(errors, calibration.min_score) for title, errors in kinds.items() if errors}
+    return {
+        title: _worst(errors, calibration.min_score) for title, errors in kinds.items() if errors
+    }
 
 
 def _worst(errors: list[_Error], min_score: float) -> list[tuple[str, str]]:
@@ -70,7 +76,9 @@ def _picture(seen: Observation, min_score: float) -> str:
     image = bound(load_scene(seen.frame).image, 280).copy()
     _draw(image, seen.truth, TRUE_BOX, 1)
     _draw(image, seen.xyxy[seen.scores >= min_score], _FOUND_BOX, 3)
-    return "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", image)[1].data).decode()
+    return (
+        "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", image)[1].data).decode()
+    )
 
 
 def _draw(image: Array, xyxy: Array, colour: tuple[int, int, int], thickness: int) -> None:

@@ -41,7 +41,9 @@ def measure(seen: Sequence[Observation], info: WeightsInfo) -> dict[str, Any]:
             for title, table in tables.items()
         },
         "roc": {
-            "FSAD-Net": {n: r for n, part in sources.items() if (r := _roc(part, "has_polyp", "anomaly"))},
+            "FSAD-Net": {
+                n: r for n, part in sources.items() if (r := _roc(part, "has_polyp", "anomaly"))
+            },
             "feces/water": {ALL: r} if (r := _roc(seen, "is_obscured", "obstruction")) else {},
         },
         "diagnosis": measure_diagnosis(known, info) if known else None,
@@ -51,7 +53,9 @@ def measure(seen: Sequence[Observation], info: WeightsInfo) -> dict[str, Any]:
 
 def gated(seen: Sequence[Observation], calibration: Calibration) -> list[Observation]:
     """As the whole cascade answers: a stopped frame has no boxes."""
-    return [replace(o, xyxy=o.xyxy[:0], scores=o.scores[:0]) if o.gate(calibration) else o for o in seen]
+    return [
+        replace(o, xyxy=o.xyxy[:0], scores=o.scores[:0]) if o.gate(calibration) else o for o in seen
+    ]
 
 
 def _detection(seen: Sequence[Observation], min_score: float) -> Figures:
@@ -82,7 +86,9 @@ def _gates(seen: Sequence[Observation], calibration: Calibration) -> Figures:
         if part := [o for o in seen if o.frame.has_polyp is has_polyp]:
             frames, gates = [o.frame for o in part], [o.gate(calibration) for o in part]
             for name, gate in _GATES.items():
-                figures[f"{title}: {name}"] = estimate(share, frames, np.array([g == gate for g in gates]))
+                figures[f"{title}: {name}"] = estimate(
+                    share, frames, np.array([g == gate for g in gates])
+                )
             figures[f"{title}: all"] = estimate(share, frames, np.array([bool(g) for g in gates]))
     return figures
 

@@ -17,7 +17,9 @@ Results = Mapping[str, dict[str, Any]]
 
 def plots(results: Results) -> dict[str, str]:
     drawn = {}
-    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+    with matplotlib.rc_context(
+        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+    ):
         for title, draw in {
             "Recall by polyp size, whole cascade": _sizes,
             "ROC of FSAD-Net": lambda axes, results: _roc(axes, results, "FSAD-Net"),
@@ -31,14 +33,20 @@ def plots(results: Results) -> dict[str, str]:
                 axes.set_title(title)
                 axes.legend(fontsize="small")
                 figure.savefig(svg := io.BytesIO(), format="svg")
-                drawn[title] = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+                drawn[title] = (
+                    "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+                )
     return drawn
 
 
 def _sizes(axes: Axes, results: Results) -> None:
     for name, result in results.items():
         figures = result["cascade"].get(ALL, {})
-        bands = {k[8:]: v["value"] for k, v in figures.items() if k.startswith("recall, ") and v["value"] is not None}
+        bands = {
+            k[8:]: v["value"]
+            for k, v in figures.items()
+            if k.startswith("recall, ") and v["value"] is not None
+        }
         if bands:
             axes.plot(list(bands), list(bands.values()), "o-", label=name)
     axes.set(ylabel="recall", ylim=(0, 1.02))

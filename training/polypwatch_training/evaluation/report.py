@@ -33,7 +33,13 @@ def evaluate(
     html = (
         jinja2.Environment(loader=loader, autoescape=True)
         .get_template("evaluation.html")
-        .render(split=split, results=results, tables=_tables(results), plots=plots(results), errors=errors)
+        .render(
+            split=split,
+            results=results,
+            tables=_tables(results),
+            plots=plots(results),
+            errors=errors,
+        )
     )
     (page := out / "evaluation.html").write_text(html, encoding="utf-8", errors="replace")
     return page
@@ -48,10 +54,14 @@ def _tables(results: Mapping[str, dict[str, Any]]) -> dict[str, Table]:
             "Gates": result["gates"],
         }
         if diagnosis := result["diagnosis"]:
-            parts["Diagnosis, on true boxes"] = {f"{diagnosis['polyps']} polyps": diagnosis["figures"]}
+            parts["Diagnosis, on true boxes"] = {
+                f"{diagnosis['polyps']} polyps": diagnosis["figures"]
+            }
             parts |= {f"Is it {label}?": part for label, part in diagnosis["classes"].items()}
         for title, columns in parts.items():
             for column, figures in columns.items():
                 for row, figure in figures.items():
-                    tables.setdefault(title, {}).setdefault(row, {}).setdefault(column, {})[name] = figure
+                    tables.setdefault(title, {}).setdefault(row, {}).setdefault(column, {})[
+                        name
+                    ] = figure
     return tables

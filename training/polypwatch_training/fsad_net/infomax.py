@@ -36,7 +36,11 @@ class DeepInfoMax(nn.Module):
             nn.Conv2d(512, 1, 1),
         )
         self.judge_prior = nn.Sequential(
-            nn.Linear(EMBEDDING, 1000), nn.ReLU(), nn.Linear(1000, 200), nn.ReLU(), nn.Linear(200, 1)
+            nn.Linear(EMBEDDING, 1000),
+            nn.ReLU(),
+            nn.Linear(1000, 200),
+            nn.ReLU(),
+            nn.Linear(200, 1),
         )
 
     def terms(self, encoding: Encoding) -> tuple[Tensor, Tensor, Tensor]:

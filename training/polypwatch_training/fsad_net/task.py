@@ -51,8 +51,14 @@ def fsad_tasks(network: FsadNet, recipe: FsadRecipe, frames: Sequence[Frame]) ->
             scene, shows_polyp = example(frame, rng)
             images.append(scene.image)
             labels.append(shows_polyp and bool(frame.has_polyp))
-            cells.append(_polyp_cells(scene, side) if frame.is_boxed else np.full((side, side), _UNKNOWN))
-        return torch.from_numpy(np.stack(images)), torch.tensor(labels), torch.tensor(np.stack(cells)).float()
+            cells.append(
+                _polyp_cells(scene, side) if frame.is_boxed else np.full((side, side), _UNKNOWN)
+            )
+        return (
+            torch.from_numpy(np.stack(images)),
+            torch.tensor(labels),
+            torch.tensor(np.stack(cells)).float(),
+        )
 
     def loss(batch: Batch) -> Tensor:
         images, is_polyp, cells = batch
@@ -70,7 +76,9 @@ def fsad_tasks(network: FsadNet, recipe: FsadRecipe, frames: Sequence[Frame]) ->
 
     if recipe.infomax_steps:
         infomax = DeepInfoMax(network.encoder)
-        yield Task("infomax", infomax, recipe.replace(steps=recipe.infomax_steps), make_normals, infomax)
+        yield Task(
+            "infomax", infomax, recipe.replace(steps=recipe.infomax_steps), make_normals, infomax
+        )
     yield Task("fsad_net", network, recipe, make_batch, loss)
 
 

@@ -48,7 +48,11 @@ def _water(image: Array, rng: Generator) -> Array:
     size = len(image)
     y, x = np.indices((size, size), np.float32)
     ripple = [_noise(size, 10, rng) * size / 25 for _ in range(2)]
-    bent = cv2.remap(image, x + ripple[0], y + ripple[1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+    bent = cv2.remap(
+        image, x + ripple[0], y + ripple[1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )
     glints = np.clip(_noise(size, 16, rng) - 1, 0, 1)[..., None]
     haze = rng.uniform(0.2, 0.55)
-    return np.asarray((1 - haze) * cv2.GaussianBlur(bent, (0, 0), size / 70) + 190 * (haze + glints))
+    return np.asarray(
+        (1 - haze) * cv2.GaussianBlur(bent, (0, 0), size / 70) + 190 * (haze + glints)
+    )

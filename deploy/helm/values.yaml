@@ -1,0 +1,28 @@
+images:
+  # `docker compose build` makes the first two. Push them to your registry and name them here.
+  export: polypwatch-export:0.1.0
+  triton: polypwatch-triton:0.1.0
+  balancer: haproxy:3.2
+
+# A secret with ca.pem, cert.pem and key.pem, from the server folder of `polypwatch certs`.
+tlsSecret: polypwatch-tls
+
+# A volume claim with your own weights, and their folder in it. Empty serves the default weights.
+weights:
+  claim: ""
+  folder: ""
+
+replicas:
+  min: 2
+  max: 4
+# Add a server when a frame's mean wait in all queues passes this many seconds.
+queueSecondsTarget: 20m
+
+resources:
+  requests: {cpu: "8", memory: 8Gi}
+  limits: {memory: 16Gi, nvidia.com/gpu: 1}
+
+service:
+  type: LoadBalancer
+  port: 8001
+clusterDomain: cluster.local

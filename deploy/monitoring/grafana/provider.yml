@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: PolypWatch, type: file, options: {path: /dashboards}}
