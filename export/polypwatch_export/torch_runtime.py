@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from polypwatch.contract import Array, Tensors
 from polypwatch_export.precision import to_half
 from polypwatch_serving.members import Member
-from polypwatch_training.afp_net.network import AfpNet
 from polypwatch_training.store import run_network
 
 
@@ -30,8 +29,6 @@ class TorchNetwork:
         self._network = network
         if gpu is not None:
             self._network = to_half(network).cuda(gpu)
-            if isinstance(self._network, AfpNet):  # a copy to the GPU cannot be captured
-                self._network.grid = self._network.grid.to(torch.device("cuda", gpu))
 
     def __call__(self, views: Array) -> Tensors:
         if self._gpu is None:

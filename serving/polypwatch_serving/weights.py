@@ -42,8 +42,8 @@ class WeightsInfo(Record):
     calibration: Calibration = Calibration()
     recipe: dict[str, Any]
     """The architectures, backbones with their revisions, and schedules."""
-    trained_on: dict[str, int] = {}
-    calibrated_on: dict[str, int] = {}
+    trained_on: dict[str, int] = Field(default_factory=dict)
+    calibrated_on: dict[str, int] = Field(default_factory=dict)
 
     @property
     def one_stage(self) -> bool:

@@ -65,13 +65,13 @@ def train_networks(
 ) -> dict[NetworkName, dict[str, Tensor]]:
     """The tensors to store for each network. A changed recipe or data set starts afresh."""
     states: dict[NetworkName, dict[str, Tensor]] = {}
-    run = hashlib.sha256(repr([recipe.seed, *frames]).encode())
     for name in (name for name in names if name in recipe.networks):
-        run.update(recipe.networks[name].model_dump_json().encode())
+        inputs = [recipe.seed, recipe.afp_net, recipe.networks[name], *frames]
+        run = hashlib.sha256(repr(inputs).encode())
         torch.manual_seed(recipe.seed)
         network = build(name, recipe, len(classes))
         _inherit_adapters(network, states.get("afp_net", {}))
-        for task in _tasks(network, recipe, frames, classes):
+        for task in tasks_for(network, recipe, frames, classes):
             fit(task, checkpoints / run.hexdigest()[:12], recipe.seed)
         states[name] = trained_state(network, recipe.networks[name])
         if isinstance(network, Classifier):
@@ -88,7 +88,7 @@ def _inherit_adapters(network: nn.Module, detector: dict[str, Tensor]) -> None:
             value.copy_(detector[source])
 
 
-def _tasks(
+def tasks_for(
     network: nn.Module, recipe: Recipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterable[Task]:
     if isinstance(network, AfpNet):

@@ -5,7 +5,7 @@ import typer
 from polypwatch_app.commands import data, models, rooms, server
 
 app = typer.Typer(
-    help="Real-time polyp detection and optical diagnosis. Research software, not a medical device.",
+    help="Polyp detection and optical diagnosis. Research software, not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # a traceback with locals would print frames

@@ -52,6 +52,9 @@ def server_address(server: str | None, weights: Path | None, tls: TLS | None) ->
     from polypwatch_serving.server import TritonServer
     from polypwatch_serving.watchdog import Watchdog
 
-    with serving_repository(weights) as repository, TritonServer(repository) as triton:
-        with Watchdog(triton):
-            yield triton.address
+    with (
+        serving_repository(weights) as repository,
+        TritonServer(repository) as triton,
+        Watchdog(triton),
+    ):
+        yield triton.address

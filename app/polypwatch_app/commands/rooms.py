@@ -45,10 +45,12 @@ def analyze(
     if not found:
         raise typer.Exit(1)
     out.mkdir(parents=True, exist_ok=True)
-    with options.server_address(server, weights, tls) as address:
-        with Client(address, timeout_s=60, tls=tls) as client:
-            client.analyze(blank_frame())  # fail before earlier results are replaced
-            failures = analysis.analyze(client, found, out, settings)
+    with (
+        options.server_address(server, weights, tls) as address,
+        Client(address, timeout_s=60, tls=tls) as client,
+    ):
+        client.analyze(blank_frame())  # fail before earlier results are replaced
+        failures = analysis.analyze(client, found, out, settings)
     console.print(f"wrote {out / 'frames.jsonl'}")
     raise typer.Exit(1 if failures or problems else 0)
 

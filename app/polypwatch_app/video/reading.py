@@ -107,6 +107,6 @@ def _open(path: Path, resources: ExitStack) -> IO[bytes]:
     file = resources.enter_context(path.open("rb"))
     if not dicom.is_dicom(file):
         return file
-    stream = resources.enter_context(tempfile.TemporaryFile())
+    stream = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     dicom.copy_stream(file, stream)
     return stream

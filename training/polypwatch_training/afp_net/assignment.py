@@ -20,9 +20,6 @@ class Grid(NamedTuple):
     stride: Tensor  # [points]
     level: Tensor  # [points]
 
-    def to(self, device: torch.device) -> "Grid":
-        return Grid(*(tensor.to(device) for tensor in self))
-
 
 class Targets(NamedTuple):
     """For each point. A point that is neither positive nor negative is ignored."""

@@ -116,6 +116,13 @@ class AfpNet(nn.Module):
         self.backbone = Backbone(recipe)
         self.head = Head(self.backbone, recipe, classes if recipe.one_stage else 0)
         self.grid: Grid = make_grid(self.head.pyramid.sides)
+        # `grid` stays on the CPU, where targets are made. `own_grid` moves with the network.
+        for name, tensor in self.grid._asdict().items():
+            self.register_buffer(name, tensor, persistent=False)
+
+    @property
+    def own_grid(self) -> Grid:
+        return Grid(*(getattr(self, name) for name in Grid._fields))
 
     def predict(self, images: Tensor) -> Any:
         return self.head(self.backbone(images))
@@ -123,5 +130,5 @@ class AfpNet(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         """Each point's box (as shares of the image) and score; if one-stage, its classes too."""
         logits, offsets, class_logits = self.predict(images)
-        found = decode(offsets, self.grid.to(offsets.device)), logits.sigmoid()
+        found = decode(offsets, self.own_grid), logits.sigmoid()
         return (*found, class_logits.softmax(dim=2)) if self.one_stage else found

@@ -56,7 +56,6 @@ def detector_task(
 
     def loss(batch: tuple[Tensor, Targets]) -> Tensor:
         images, targets = batch
-        grid = network.grid.to(images.device)
-        return detection_loss(network.predict(images), targets, grid, recipe)
+        return detection_loss(network.predict(images), targets, network.own_grid, recipe)
 
     return Task("afp_net", network, recipe, make_batch, loss)

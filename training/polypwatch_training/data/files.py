@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from polypwatch.errors import BadInputError
@@ -35,8 +36,9 @@ class FileIndex:
             raise BadInputError(f"{where}: there is no image {name}")
 
         def likeness(file: Path) -> tuple[int, bool]:
-            folders = [part.lower() for part in file.parts[-2::-1]], list(wanted.parts[-2::-1])
-            return len(os.path.commonprefix(folders)), file.name.lower() == wanted.name
+            folders = zip(file.parts[-2::-1], wanted.parts[-2::-1], strict=False)
+            shared = takewhile(lambda pair: pair[0].lower() == pair[1], folders)
+            return len(list(shared)), file.name.lower() == wanted.name
 
         best = max(map(likeness, found))
         found = [file for file in found if likeness(file) == best]

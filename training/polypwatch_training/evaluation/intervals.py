@@ -1,4 +1,4 @@
-"""Figures with 95% bootstrap intervals. Whole groups are resampled, since their frames are alike."""
+"""Figures with 95% bootstrap intervals. Whole groups are resampled: their frames are alike."""
 
 from collections.abc import Callable, Sequence
 from typing import TypedDict

@@ -1,0 +1,172 @@
+"""The papers' pipeline and ours, side by side, on the same frames. On a GPU if there is one.
+
+    python -m benchmarks.throughput [VIDEO] [--runtime pytorch]
+
+Every frame goes through all four networks. It first checks the served answers against PyTorch
+in FP32 on the CPU, so this is also the parity check of a GPU.
+"""
+
+import argparse
+import itertools
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import tritonclient.grpc as triton
+from torch import nn
+
+from polypwatch.contract import PIPELINE, Array, Tensors
+from polypwatch.transport import channel_arguments, from_outputs, to_inputs
+from polypwatch.wire import prepare
+from polypwatch_export.launch import has_gpu, serving_repository
+from polypwatch_export.parity import FP16_TOLERANCE, Network, check_parity
+from polypwatch_export.torch_runtime import TorchNetwork
+from polypwatch_serving.decoding import decode
+from polypwatch_serving.local import run_pipeline
+from polypwatch_serving.members import VIEWS, members
+from polypwatch_serving.repository import MAX_BATCH, graph_file
+from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.server import TritonServer
+from polypwatch_serving.views import frame_view
+from polypwatch_serving.weights import DEFAULT_WEIGHTS, NetworkName
+from polypwatch_training.recipe import Recipe, load_recipe
+from polypwatch_training.store import build, load_network, open_weights
+
+SECONDS = 8
+GPU = 0 if has_gpu() else None
+BATCH = MAX_BATCH["cpu" if GPU is None else "gpu"]
+REFERENCE = open_weights(DEFAULT_WEIGHTS)
+
+
+def polyp_requests(video: Path | None) -> list[Tensors]:
+    """Encoded frames in which the detector finds a polyp."""
+    if video:
+        capture = cv2.VideoCapture(str(video))
+        frames = [frame for ok, frame in (capture.read() for _ in range(80)) if ok][::5]
+    else:
+        from polypwatch_app.synthetic import CLEAN_UNTIL_S, clip_frame
+
+        frames = [clip_frame(CLEAN_UNTIL_S + index / 5) for index in range(12)]
+    requests = [prepare(frame, force_detect=True).tensors() for frame in frames]
+    if not (found := [r for r in requests if run_pipeline(REFERENCE, r)["COUNT"].any()]):
+        raise SystemExit(f"{video} cannot be read, or its first frames show no polyp")
+    return found
+
+
+def rate(work: Callable[[int], object], threads: int = 1) -> float:
+    """Calls a second."""
+    work(0)
+    start = time.monotonic()
+
+    def loop(_: int) -> int:
+        count = 0
+        while time.monotonic() - start < SECONDS:
+            work(count := count + 1)
+        return count
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(loop, range(threads))) / (time.monotonic() - start)
+
+
+def eager(network: nn.Module) -> Network:
+    device = "cpu" if GPU is None else "cuda"
+    network.to(device).eval().requires_grad_(False)
+    return lambda views: {"": network(torch.from_numpy(views).to(device))[0].cpu().numpy()}
+
+
+def bare(
+    networks: dict[NetworkName, Network], recipe: Recipe, images: Sequence[Array], batch: int
+) -> float:
+    """Frames a second of the networks alone, with no decoding, resizing or suppression."""
+    frames = list(itertools.islice(itertools.cycle(images), batch))
+    views = {
+        name: np.stack([frame_view(f, recipe.networks[name].size) for f in frames])
+        for name in networks
+    }
+    return batch * rate(lambda _: [network(views[name]) for name, network in networks.items()])
+
+
+def served(repository: Path, requests: Sequence[Tensors]) -> float:
+    with (
+        TritonServer(repository) as server,
+        triton.InferenceServerClient(**channel_arguments(server.address, None)) as client,
+    ):
+
+        def infer(model: str, tensors: Tensors) -> Tensors:
+            return from_outputs(client.infer(model, to_inputs(tensors), client_timeout=60))
+
+        def error(name: NetworkName) -> float:
+            pair = (
+                (lambda views: REFERENCE.run(name, views)),
+                (lambda views: infer(name, {VIEWS[name]: views})),
+            )
+            return check_parity(
+                name, *pair, REFERENCE.info.sizes[name], FP16_TOLERANCE, (1, 3, BATCH)
+            )
+
+        print(f"Parity holds: the largest error is {max(map(error, REFERENCE.info.sizes)):.1e}")
+        return rate(lambda index: infer(PIPELINE, requests[index % len(requests)]), 2 * BATCH)
+
+
+def without_batching(repository: Path, scratch: Path) -> Path:
+    copy = shutil.copytree(repository, scratch / "unbatched")
+    for config in copy.glob("*/config.pbtxt"):
+        config.write_text(re.sub(r"(?ms)^dynamic_batching \{.*?^}\n", "", config.read_text()))
+    return copy
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("video", nargs="?", type=Path)
+    parser.add_argument("--runtime", default="auto", choices=["auto", "cuda", "pytorch"])
+    args = parser.parse_args()
+    print("GPU:", "none" if GPU is None else torch.cuda.get_device_name(GPU))
+    requests = polyp_requests(args.video)
+    images = [decode(request["IMAGE"][0, 0]) for request in requests]
+    ours, paper = Recipe.model_validate(REFERENCE.info.recipe), load_recipe("paper")
+    paper = paper.replace(
+        **{name: part.replace(pretrained="") for name, part in paper.networks.items()}
+    )
+
+    rates = {
+        "The papers' networks, eager": bare(
+            {n: eager(build(n, paper, 5)) for n in paper.networks}, paper, images, 1
+        ),
+        "Our networks, eager": bare(
+            {n: eager(load_network(DEFAULT_WEIGHTS, n)) for n in ours.networks}, ours, images, 1
+        ),
+    }
+    with (
+        serving_repository(None, args.runtime) as repository,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        fastest: dict[NetworkName, Network] = {
+            name: OnnxNetwork(graph, GPU)
+            if (graph := graph_file(repository, name)).exists()
+            else TorchNetwork(
+                load_network(DEFAULT_WEIGHTS, name), members(REFERENCE.info)[name], GPU
+            )
+            for name in ours.networks
+        }
+        floor = max(bare(fastest, ours, images, batch) for batch in (1, BATCH))
+        rates["Our networks, bare in the serving runtime"] = floor
+        rates["Served, without batching"] = served(
+            without_batching(repository, Path(scratch)), requests
+        )
+        rates["Served"] = served(repository, requests)
+    print("| | Frames a second | Against the papers | Against bare |")
+    for name, value in rates.items():
+        print(
+            f"| {name} | {value:.1f} | {value / next(iter(rates.values())):.1f}x | {value / floor:.0%} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""The four Bayes and temperature variants on BKAI, and the Mesejo crops.
+
+New heads are trained on the default classifier's features. DATA must be the public folder.
+"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from sklearn.model_selection import StratifiedGroupKFold
+from torch import Tensor
+
+from experiments.common import data, fit_once, print_row
+from polypwatch.contract import Array
+from polypwatch_serving.stages import Stages
+from polypwatch_serving.stills import read_image
+from polypwatch_serving.uncertainty import SampledHead, calibrated, diagnose
+from polypwatch_serving.views import frame_view, polyp_view
+from polypwatch_serving.weights import DEFAULT_WEIGHTS
+from polypwatch_training.calibration import fit_temperature
+from polypwatch_training.classifier.network import BayesianHead
+from polypwatch_training.data.manifest import Frame, Manifest
+from polypwatch_training.data.tables import read_table
+from polypwatch_training.evaluation import diagnosis
+from polypwatch_training.evaluation.intervals import estimate, share
+from polypwatch_training.fitting import Task
+from polypwatch_training.recipe import ClassifierRecipe
+from polypwatch_training.store import open_weights
+
+
+def embed(stages: Stages, crops: Sequence[Array]) -> Array:
+    return np.concatenate([stages.run("classifier", crop[None])["FEATURES"] for crop in crops])
+
+
+def train_head(features: Array, labels: Array, bayesian: bool = True) -> SampledHead:
+    recipe = ClassifierRecipe(bayesian=bayesian, steps=400, batch_size=32)
+    torch.manual_seed(0)
+    head = BayesianHead(features.shape[1], int(labels.max()) + 1, recipe)
+
+    def make_batch(rng: Generator) -> tuple[Tensor, Tensor]:
+        chosen = rng.integers(len(labels), size=recipe.batch_size)
+        return torch.from_numpy(features[chosen]), torch.from_numpy(labels[chosen])
+
+    fit_once([Task("head", head, recipe, make_batch, lambda b: head.loss(b[0], b[1], len(labels)))])
+    return SampledHead({f"head.{k}": v.numpy() for k, v in head.state_dict().items()})
+
+
+def sample(head: SampledHead, features: Array) -> Array:
+    return np.stack([head.sample(row).logits for row in features])
+
+
+def variants(stages: Stages, manifest: Manifest) -> None:
+    def examples(frames: Sequence[Frame]) -> tuple[Array, Array]:
+        polyps = [(f, box) for f in frames for box in f.boxes or () if box.label]
+        size = stages.info.sizes["classifier"]
+        crops = [polyp_view(read_image(f.file), np.array(box.xyxy), size) for f, box in polyps]
+        return embed(stages, crops), np.array(
+            [manifest.classes.index(b.label or "") for _, b in polyps]
+        )
+
+    train, val, test = (examples(manifest.split(split)) for split in ("train", "val", "test"))
+    print_row("Head", "Split", "Accuracy", "At 80% coverage", "ECE", "MCE")
+    for bayesian in (False, True):
+        head = train_head(*train, bayesian)
+        fitted = fit_temperature(sample(head, val[0]), val[1])
+        for temperature, scaling in ((1.0, "no scaling"), (fitted, "temperature")):
+            for split, (features, labels) in (("val", val), ("test", test)):
+                probabilities = calibrated(sample(head, features), temperature)
+                judged = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+                print_row(
+                    f"{'Bayesian' if bayesian else 'Plain'}, {scaling}",
+                    split,
+                    share(judged[1]),
+                    diagnosis.accuracy_at_80(*judged),
+                    diagnosis.expected_calibration_error(*judged),
+                    diagnosis.maximum_calibration_error(*judged),
+                )
+
+
+def mesejo(stages: Stages, folder: Path) -> None:
+    rows = [row for _, row in read_table(folder / "index.csv", ["file", "group", "label", "light"])]
+    frames = [Frame(file=folder / row["file"], source="mesejo", group=row["group"]) for row in rows]
+    crops = [frame_view(read_image(f.file), stages.info.sizes["classifier"]) for f in frames]
+    names, labels = np.unique([row["label"] for row in rows], return_inverse=True)
+    is_white = np.array([row["light"] == "WL" for row in rows])
+
+    served = [diagnose(stages.examine([crop])[0], stages.info.calibration) for crop in crops]
+    novel, accepted = (
+        np.array([d.novelty > 1 for d in served]),
+        np.array([d.accepted for d in served]),
+    )
+    said = np.array([stages.info.classes[d.probabilities.argmax()] for d in served])
+    right = (said == "neoplastic") == (names[labels] == "adenoma")
+    judged = accepted & (names[labels] != "serrated")
+    print_row("Light", "Novel", "Abstains", "Adenoma or hyperplastic, when it answers")
+    for light, part in (("white", is_white), ("narrow-band", ~is_white)):
+        answers = f"{right[part & judged].sum()} of {(part & judged).sum()}"
+        print_row(light, share(novel[part]), share(~accepted[part]), answers)
+
+    features, groups = embed(stages, crops), np.array([f.group for f in frames])
+    probabilities = np.zeros((len(rows), len(names)))
+    for train, test in StratifiedGroupKFold(5, shuffle=True, random_state=0).split(
+        features, labels, groups
+    ):
+        probabilities[test] = calibrated(
+            sample(train_head(features[train], labels[train]), features[test]), 1
+        )
+    lesions = np.flatnonzero(is_white)
+    pooled = np.array([probabilities[groups == groups[index]].mean(axis=0) for index in lesions])
+    correct = pooled.argmax(axis=1) == labels[lesions]
+    print_row(
+        "Three classes, by lesion, both lights",
+        estimate(share, [frames[i] for i in lesions], correct),
+    )
+
+
+def main() -> None:
+    stages = open_weights(DEFAULT_WEIGHTS)
+    variants(stages, data())
+    mesejo(stages, Path(sys.argv[1]) / "mesejo-crops")
+
+
+if __name__ == "__main__":
+    main()

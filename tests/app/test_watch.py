@@ -1,0 +1,200 @@
+"""`polypwatch watch`: the real server, a real RTSP stream, and real Chromium."""
+
+import functools
+import http.server
+import json
+import threading
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from polypwatch import BadInputError
+from polypwatch_app.live.suite import load_rooms
+from polypwatch_app.live.web import listen
+from polypwatch_serving.server import TritonServer
+from support.frames import frame, moving, write_video
+from support.processes import POLYPWATCH, fetch, free_port, kill_triton, program, running, wait_for
+from support.rtsp import rtsp_camera
+
+TOKEN = "a-secret-of-the-tests"
+COUNT_NOTES = """
+    window.notes = 0;
+    const start = OscillatorNode.prototype.start;
+    OscillatorNode.prototype.start = function (...a) { window.notes++; start.apply(this, a); };
+"""
+expect.set_options(timeout=60_000)
+
+
+@contextmanager
+def watch(folder, source, address, env=None):
+    port = free_port()
+    command = ["watch", source, "--server", address, "--port", port, "--out", folder / "reports"]
+    with running(*POLYPWATCH, *command, log=folder / "log", env=env) as process:
+        wait_for(lambda: fetch(port, "/")[0] == 200)
+        yield SimpleNamespace(
+            port=port, url=f"http://127.0.0.1:{port}/", folder=folder, process=process
+        )
+
+
+@pytest.fixture(scope="module")
+def suite(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suite")
+    with TritonServer(repository) as server, rtsp_camera([moving(i) for i in range(25)]) as camera:
+        (folder / "suite.toml").write_text(
+            f'[[room]]\nname = "<i>One</i>"\nsource = "{camera.url}"\n'
+            f'[[room]]\nname = "Broken"\nsource = "rtsp://user:hunter2@127.0.0.1:{free_port()}/x"\n'
+        )
+        with watch(folder, folder / "suite.toml", server.address) as watching:
+            yield SimpleNamespace(**vars(watching), server=server, camera=camera)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        opened, errors = context.new_page(), []
+        opened.on("pageerror", lambda error: errors.append(error))
+        yield opened
+    assert errors == []
+
+
+def room(suite, index=0):
+    return json.loads(fetch(suite.port, "/api/rooms", {"X-PolypWatch": "none"})[1])[index]
+
+
+def test_the_suite_shows_each_room_and_loads_nothing_from_elsewhere(suite, page):
+    urls = []
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(suite.url)
+    good, broken = page.locator(".room").nth(0), page.locator(".room").nth(1)
+    expect(good.locator("h2")).to_have_text("<i>One</i>")
+    expect(good.locator(".polyp")).to_contain_text("#")
+    expect(good.locator(".delay")).to_contain_text("ms")
+    expect(good.locator("canvas")).to_have_attribute("width", "480")
+    expect(broken.locator(".state")).to_contain_text("No signal")
+    expect(broken.locator(".detail")).to_contain_text("Connection refused")
+    assert all(url.startswith(suite.url) for url in urls)
+    assert "hunter2" not in page.content() + (suite.folder / "log").read_text()
+
+
+def test_a_procedure_with_chime_mute_pause_and_report(suite, page):
+    page.add_init_script(COUNT_NOTES)
+    page.goto(suite.url)
+    page.locator(".screen").first.click()
+    shown = page.locator(".room:visible")
+    expect(shown.locator(".polyp")).to_be_visible()
+    before = page.evaluate("notes")
+    shown.get_by_text("Start procedure").click()  # which makes the polyp a new one
+    wait_for(lambda: page.evaluate("notes") > before)
+    expect(shown.locator(".progress")).to_contain_text("1 polyp")
+
+    shown.get_by_text("Pause assistance").click()
+    expect(shown.locator(".banner")).to_have_text("ASSISTANCE IS PAUSED")
+    sent = room(suite)["counts"]["submitted"]
+    page.wait_for_timeout(600)
+    assert room(suite)["counts"]["submitted"] - sent <= 1 and room(suite)["video_fps"] > 0
+    shown.get_by_text("Resume assistance").click()
+    shown.get_by_text("End procedure").click()
+    with page.expect_popup() as report:
+        shown.get_by_text("Open the last report").click()
+    expect(report.value.get_by_alt_text("Polyp 1")).to_be_visible()
+    (saved,) = (suite.folder / "reports").glob("*.json")
+    assert json.loads(saved.read_text())["seconds"]["unanalysed"] >= 0.5
+
+    page.bring_to_front()
+    shown.get_by_text("Chime is on").click()
+    before, alerts = page.evaluate("notes"), room(suite)["alerts"]
+    shown.get_by_text("Start procedure").click()
+    wait_for(lambda: room(suite)["alerts"] > alerts)
+    expect(shown.locator(".progress")).to_contain_text("1 polyp")
+    assert page.evaluate("notes") == before
+
+
+def test_the_video_goes_on_when_the_server_is_killed_and_markers_return(suite, page):
+    page.goto(suite.url + "#1")
+    wait_for(lambda: room(suite)["tracks"])
+    kill_triton(suite.server)
+    expect(page.locator(".banner:visible")).to_have_text("ASSISTANCE IS OFF")
+    submitted = room(suite)["counts"]["submitted"]
+    wait_for(lambda: room(suite)["counts"]["submitted"] > submitted + 25)
+    assert room(suite)["tracks"] == []
+    page.wait_for_event(
+        "response", lambda response: "/frame" in response.url and response.status == 200
+    )
+    suite.server.stop()
+    suite.server.start()
+    expect(page.locator(".polyp:visible")).to_be_visible()
+
+
+def test_a_stalled_source_is_no_signal_and_recovers(suite):
+    wait_for(lambda: room(suite)["tracks"])
+    suite.camera.flowing.clear()
+    wait_for(lambda: room(suite)["state"] == "no_signal" and room(suite)["detail"])
+    assert room(suite)["tracks"] == []
+    suite.camera.flowing.set()
+    wait_for(lambda: room(suite)["tracks"])
+
+
+def test_another_site_can_neither_read_nor_press(suite, page, tmp_path):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{other.server_port}/")
+        outcomes = page.evaluate(
+            """async (api) => {
+                const headers = { "X-PolypWatch": "none" };
+                await fetch(api + "0/pause", { method: "POST", mode: "no-cors" }).catch(() => {});
+                const picture = Object.assign(new Image(), { src: api + "0/frame" });
+                const tries = [picture.decode(), fetch(api + "0/frame"), fetch(api + "0/frame", { headers }),
+                               fetch(api + "0/pause", { method: "POST", headers })];
+                return (await Promise.allSettled(tries)).map((each) => each.status);
+            }""",
+            suite.url + "api/rooms/",
+        )
+        other.shutdown()
+    assert outcomes == ["rejected"] * 4 and not room(suite)["paused"]
+    rebound = {"X-PolypWatch": "none", "Host": f"elsewhere.invalid:{suite.port}"}
+    assert fetch(suite.port, "/api/rooms/0/frame", rebound)[0] == 403
+
+
+def test_a_token_guards_a_replayed_file_and_stopping_saves_the_report(server, tmp_path, page):
+    clip = write_video(tmp_path / "clip.mp4", [frame(blur=9)] * 10)
+    with watch(tmp_path, clip, server.address, {"POLYPWATCH_TOKEN": TOKEN}) as watching:
+        assert (
+            fetch(watching.port, "/api/rooms/0/start", {"X-PolypWatch": "wrong"}, "POST")[0] == 401
+        )
+        page.goto(watching.url + "#1")
+        page.get_by_label("token").fill(TOKEN)
+        page.get_by_text("Open", exact=True).click()
+        page.get_by_text("Start procedure").click()
+        expect(page.locator(".progress")).to_contain_text("0:02")
+        assert (
+            0 < int(page.locator(".video-fps").inner_text().split()[0]) < 30
+        )  # paced, and looping
+    expect(page.locator(".state")).to_contain_text("Disconnected")
+    (saved,) = (tmp_path / "reports").glob("*.json")
+    assert "stopped" in json.loads(saved.read_text())["note"]
+
+
+def test_beyond_loopback_needs_a_token():
+    with pytest.raises(BadInputError, match="needs a token"):
+        listen("0.0.0.0", 0, None)
+
+
+def test_a_suite_file(tmp_path):
+    (path := tmp_path / "suite.toml").write_bytes(
+        b'\xef\xbb\xbf[[room]]\r\nname = "A"\r\nsource = "a.mp4"\r\npicture = [1, 2, 30, 40]\r\n[[room]]\r\nname = "B"\r\nsource = 0\r\n'
+    )
+    first, second = load_rooms(str(path), None, False)
+    assert (first.source, first.picture.width, second.source) == (str(tmp_path / "a.mp4"), 30, "0")
+    path.write_text('[[room]]\nname = "A"\nsorce = "a.mp4"')
+    with pytest.raises(BadInputError, match=r"suite\.toml: room\.0\.source"):
+        load_rooms(str(path), None, False)

@@ -1,0 +1,171 @@
+"""The default weights on the real server."""
+
+import asyncio
+import struct
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+import tritonclient.grpc as triton
+from tritonclient.utils import InferenceServerException
+
+from polypwatch import AsyncClient, BadInputError, Client, DeadlineError, Status, UnreachableError
+from polypwatch.contract import MAX_IMAGE_BYTES, MAX_POLYPS, PIPELINE
+from polypwatch.transport import from_outputs, to_inputs, translate
+from polypwatch.wire import prepare
+from polypwatch_serving.local import open_repository, run_pipeline
+from polypwatch_serving.members import STEPS
+from support.frames import BUMPS, encode, frame, holds
+from support.processes import free_port, metric, stub, wait_for
+
+
+def infer(server, *images):
+    """With nothing but tritonclient and the one required input."""
+    tensor = triton.InferInput("IMAGE", [len(images), 1], "BYTES")
+    tensor.set_data_from_numpy(np.array(images, dtype=object)[:, None])
+    with triton.InferenceServerClient(server.address) as plain:
+        return from_outputs(plain.infer("polyp_pipeline", [tensor], client_timeout=60))
+
+
+def count(server, name, model):
+    return metric(server.endpoints.metrics_port, f'nv_inference_{name}{{model="{model}"')
+
+
+def huge_png_header():
+    header = b"IHDR" + struct.pack(">IIBBBBB", 9000, 9000, 8, 2, 0, 0, 0)
+    return (
+        b"\x89PNG\r\n\x1a\n\0\0\0\r"
+        + header
+        + struct.pack(">I", zlib.crc32(header))
+        + b"\0\0\0\0IDAT"
+    )
+
+
+def test_it_is_an_ensemble_whose_members_all_batch(server):
+    with triton.InferenceServerClient(server.address) as plain:
+        config = plain.get_model_config(PIPELINE).config
+        assert config.platform == "ensemble"
+        assert [step.model_name for step in config.ensemble_scheduling.step] == list(STEPS)
+        for name in (*STEPS, "afp_net", "classifier"):
+            assert plain.get_model_config(name).config.HasField("dynamic_batching")
+
+
+@pytest.mark.parametrize("image", [frame(0), frame(1), frame(3), frame(blur=9)], ids=range(4))
+def test_served_results_equal_in_process_ones(server, repository, image):
+    inputs = prepare(image).tensors()
+    expected = run_pipeline(open_repository(repository), inputs)
+    with triton.InferenceServerClient(server.address) as plain:
+        served = from_outputs(plain.infer(PIPELINE, to_inputs(inputs)))
+    assert len(served) == 15
+    for name, values in served.items():
+        assert values.ravel().tolist() == pytest.approx(
+            expected[name].ravel().tolist(), abs=1e-4
+        ), name
+
+
+def test_a_batch_may_mix_none_one_and_many_polyps(server):
+    images = [prepare(frame(n)).jpeg for n in (0, 1, 3)] + [prepare(frame(blur=9)).jpeg]
+    together = infer(server, *images)
+    assert together["COUNT"].ravel().tolist() == [0, 1, 3, 0]
+    assert together["STATUS"][1:].ravel().tolist() == [b"polyp", b"polyp", b"blurry"]
+    assert together["BOXES"].shape == (4, MAX_POLYPS, 4)
+    for row, image in enumerate(images):
+        alone = infer(server, image)
+        for name in ("BOXES", "PROBABILITIES"):
+            assert np.allclose(alone[name][0], together[name][row], atol=1e-2)
+
+
+def test_more_crops_than_the_classifier_takes_at_once(server):
+    assert infer(server, *[prepare(frame(3)).jpeg] * 8)["PROBABILITIES"].sum() == pytest.approx(24)
+
+
+def test_an_answer_is_repeatable_and_in_source_pixels(client):
+    result = client.analyze(frame())
+    assert result == client.analyze(frame())
+    (found,) = result.polyps
+    assert found.xyxy == pytest.approx(BUMPS[0].xyxy, abs=20)
+    assert sum(found.probabilities.values()) == pytest.approx(1)
+    (large,) = client.analyze(cv2.resize(frame(), (3840, 2400))).polyps
+    assert holds(np.multiply(BUMPS[0].xyxy, 5), large.xyxy)
+
+
+def test_gated_frames_skip_the_costly_networks_unless_forced(server, client):
+    def runs():
+        return np.array([count(server, "count", model) for model in ("afp_net", "classifier")])
+
+    before = runs()
+    assert client.analyze(frame(0, blur=9)).status == Status.BLURRY
+    assert (runs() - before).tolist() == [0, 0]
+    forced = client.analyze(frame(0, blur=9), force_detect=True)
+    assert (forced.status, forced.gate) == (Status.NO_POLYP, Status.BLURRY)
+    assert (runs() - before).tolist() == [1, 0]
+
+
+def test_concurrent_callers_share_batches_and_a_bad_frame_fails_alone(server, client):
+    shifted = [np.roll(frame(), 4 * n, axis=0) for n in range(-6, 6)]
+    expected = [client.analyze(image).polyps[0].xyxy for image in shifted]
+    models = ("preprocess", "detect", "afp_net")
+    before = [count(server, "exec_count", model) for model in models]
+    with ThreadPoolExecutor(13) as pool:
+        (first_step := stub(server.process.pid, "preprocess")).suspend()  # so that they queue up
+        try:
+            answers = [pool.submit(client.analyze, image) for image in shifted[:3]]
+            bad = pool.submit(infer, server, b"not an image")
+            answers += [pool.submit(client.analyze, image) for image in shifted[3:]]
+            wait_for(lambda: count(server, "pending_request_count", "preprocess") >= 5)
+        finally:
+            first_step.resume()
+    assert "corrupt" in str(bad.exception())
+    assert np.allclose([answer.result().polyps[0].xyxy for answer in answers], expected, atol=0.01)
+    for model, earlier in zip(models, before, strict=True):
+        assert count(server, "exec_count", model) - earlier < len(shifted)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: b"", "empty"),
+        (lambda: b"text", "not a JPEG or PNG"),
+        (lambda: encode(frame(), ".bmp"), "not a JPEG or PNG"),
+        (lambda: encode(frame())[:5000], "cut short"),
+        (lambda: encode(frame(), ".png")[:5000], "cut short"),
+        (lambda: encode(frame()[:4, :4]), "too small"),
+        (huge_png_header, "9000x9000 is too large"),
+        (lambda: bytes(MAX_IMAGE_BYTES + 1), "bytes is too large"),
+    ],
+)
+def test_a_bad_image_gets_its_own_error(server, make, cause):
+    with pytest.raises(InferenceServerException, match=cause) as caught:
+        infer(server, make())
+    assert isinstance(translate(caught.value, "server"), BadInputError)
+
+
+def test_the_bad_row_of_a_request_is_named(server):
+    with pytest.raises(InferenceServerException, match="row 1 of the request: it is empty"):
+        infer(server, encode(frame()), b"")
+
+
+def test_4k_is_within_the_limits(server):
+    assert infer(server, encode(cv2.resize(frame(), (4096, 2160))))["COUNT"].item() == 1
+
+
+def test_the_async_client_gives_the_same_answers(server, client):
+    async def ask():
+        async with AsyncClient(server.address, timeout_s=60) as connected:
+            assert await connected.is_ready()
+            return await asyncio.gather(*(connected.analyze(frame(n)) for n in (1, 3)))
+
+    one, three = asyncio.run(ask())
+    assert one.polyps[0].xyxy == pytest.approx(client.analyze(frame()).polyps[0].xyxy, abs=0.01)
+    assert len(three.polyps) == 3
+
+
+def test_no_server_and_no_time_are_told_apart(server, client):
+    with Client(f"127.0.0.1:{free_port()}") as nowhere, pytest.raises(UnreachableError):
+        assert not nowhere.is_ready()
+        nowhere.analyze(frame())
+    with Client(server.address, timeout_s=0.003) as hasty, pytest.raises(DeadlineError):
+        hasty.analyze(frame())
+    assert client.analyze(frame()).status == Status.POLYP

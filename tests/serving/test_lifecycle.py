@@ -1,0 +1,126 @@
+"""`polypwatch serve` starts, heals, refuses overload, and leaves nothing behind."""
+
+import platform
+import shutil
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from polypwatch import Client, OverloadedError, ServerError, Status
+from polypwatch_serving.installation import check_platform
+from polypwatch_serving.server import TritonServer
+from polypwatch_serving.watchdog import Watchdog, probe
+from support.frames import frame
+from support.processes import (
+    POLYPWATCH,
+    family,
+    free_port,
+    polypwatch,
+    running,
+    stub,
+    survivors,
+    wait_for,
+)
+
+ANY_PORTS = ["--http-port=0", "--metrics-port=0"]
+
+
+def shared_memory():
+    return set(Path("/dev/shm").glob("polypwatch_*"))
+
+
+@contextmanager
+def serve(log, *options):
+    port = free_port()
+    with running(
+        *POLYPWATCH, "serve", f"--grpc-port={port}", *ANY_PORTS, *options, log=log
+    ) as process:
+        wait_for(lambda: "Serving model" in log.read_text() or process.poll() is not None, 240)
+        assert process.poll() is None, log.read_text()
+        with Client(f"127.0.0.1:{port}", timeout_s=60) as client:
+            yield process, client
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_nothing_is_left_behind(repository, tmp_path, number):
+    before = shared_memory()
+    with serve(tmp_path / "log") as (process, client):
+        assert client.analyze(frame()).status == Status.POLYP
+        children = family(process.pid)
+        listening = {
+            c.laddr.ip for p in children for c in p.net_connections() if c.status == "LISTEN"
+        }
+        assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"} and shared_memory() > before
+        process.send_signal(number)
+        process.wait(30)
+    if number == signal.SIGKILL:
+        wait_for(lambda: not survivors(children))
+    assert survivors(children) == [] and shared_memory() == before
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_failed_start_names_its_cause_and_leaves_nothing(repository, tmp_path):
+    broken, before = shutil.copytree(repository, tmp_path / "broken"), shared_memory()
+    (broken / "gate/1/model.onnx").write_bytes(b"junk")
+    with pytest.raises(ServerError, match=r"failed to load 'gate'.*INVALID_PROTOBUF"):
+        TritonServer(broken).start()
+    assert shared_memory() == before
+
+
+def test_a_port_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = polypwatch("serve", f"--grpc-port={port}", *ANY_PORTS, check=False)
+    assert done.returncode == 1 and f"port {port}: Address already in use" in done.stderr
+
+
+def test_an_unsupported_platform_is_named(monkeypatch):
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.31"))
+    with pytest.raises(ServerError, match=r"needs Linux with glibc 2\.35"):
+        check_platform()
+
+
+def test_a_backbone_that_cannot_be_downloaded_is_named(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    done = polypwatch("serve", "--grpc-port=0", *ANY_PORTS, env=offline, check=False)
+    assert (
+        done.returncode == 1 and "cannot download the backbone facebook/dinov2-small" in done.stderr
+    )
+
+
+def test_the_pytorch_route_gives_the_same_answer(tmp_path, client):
+    (expected,) = client.analyze(frame()).polyps
+    with serve(tmp_path / "log", "--runtime=pytorch") as (process, by_torch):
+        (found,) = by_torch.analyze(frame()).polyps
+        assert any(
+            "libtorch" in region.path for region in stub(process.pid, "afp_net").memory_maps()
+        )
+    assert found.xyxy == pytest.approx(expected.xyxy, abs=0.05)
+    assert found.confidence == pytest.approx(expected.confidence, abs=1e-3)
+
+
+def test_the_watchdog_restarts_a_server_whose_model_hangs(repository):
+    said = []
+    with TritonServer(repository) as server:
+        hung = stub(server.process.pid, "classifier")
+        hung.suspend()
+        with Watchdog(server, said.append, interval_s=0.1, timeout_s=3):
+            wait_for(lambda: len(said) >= 2)
+        assert "because classifier" in said[0] and survivors([hung]) == []
+        assert probe(server.address, None, repository) is None
+
+
+def test_a_full_queue_refuses_at_once_while_the_rest_still_wait(server, client):
+    small = frame(blur=9)[::4, ::4].copy()
+    with ThreadPoolExecutor(100) as pool:
+        (first_step := stub(server.process.pid, "preprocess")).suspend()
+        try:
+            calls = [pool.submit(client.analyze, small) for _ in range(100)]
+            assert "queue size" in str(next(as_completed(calls)).exception())
+        finally:
+            first_step.resume()
+    assert {type(call.exception()) for call in calls} == {OverloadedError, type(None)}

@@ -1,0 +1,91 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polypwatch.boxes import iou
+from polypwatch.contract import MAX_POLYPS
+from polypwatch_app.synthetic import PICTURE
+from polypwatch_serving.local import open_repository
+from polypwatch_serving.suppression import suppress
+from polypwatch_serving.uncertainty import Evidence, calibrated, diagnose, entropy
+from polypwatch_serving.views import polyp_view
+from polypwatch_serving.weights import Calibration
+from polypwatch_training.data.augment import narrow_band
+from support.frames import BUMPS, frame
+
+
+def nms(rows, min_score=0.3):
+    rows = np.array(rows, float).reshape(-1, 5)
+    return suppress(rows[:, :4], rows[:, 4], rows[:, :0], min_score)
+
+
+@pytest.mark.parametrize(
+    ("rows", "scores"),
+    [
+        ([], []),
+        ([(0, 0, 10, 10, 0.2)], []),
+        ([(0, 0, 10, 10, 0.5), (8, 0, 18, 10, 0.9)], [0.9]),  # IoU 0.111
+        ([(0, 0, 10, 10, 0.5), (9, 0, 19, 10, 0.9)], [0.9, 0.5]),  # IoU 0.053
+        ([(5, 5, 5, 9, 0.9)], []),
+    ],
+)
+def test_suppression(rows, scores):
+    assert nms(rows).scores.tolist() == pytest.approx(scores)
+
+
+def test_merged_boxes_sum_their_class_confidences():
+    xyxy = np.array([[0, 0, 10, 10.0]] * 3)
+    found = suppress(xyxy, np.array([0.8, 0.6, 0.6]), np.array([[1, 0], [0, 1], [0, 1.0]]), 0.5)
+    assert found.votes.tolist() == [pytest.approx([0.4, 0.6])]
+
+
+@given(st.integers(0, 2**16))
+def test_a_higher_threshold_only_shortens_the_list(seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.uniform(0, 100, (60, 2))
+    rows = np.c_[corners, corners + rng.uniform(1, 30, (60, 2)), rng.random(60)]
+    low, high = nms(rows, 0.05), nms(rows, 0.7)
+    assert len(low.scores) <= MAX_POLYPS
+    assert np.array_equal(high.xyxy, low.xyxy[low.scores >= 0.7])
+    assert np.allclose(iou(low.xyxy, low.xyxy).diagonal(), 1)
+
+
+@given(st.lists(st.floats(-50, 150), min_size=4, max_size=4))
+def test_any_box_gives_a_whole_crop(xyxy):
+    assert polyp_view(np.zeros((80, 100, 3), np.uint8), np.array(xyxy), 28).shape == (28, 28, 3)
+
+
+def test_the_temperature_divides_each_sample_before_the_mean():
+    logits = np.array([[2 * math.log(3), 0], [0, 0]])
+    assert calibrated(logits, 2) == pytest.approx([(0.75 + 0.5) / 2, (0.25 + 0.5) / 2])
+    assert entropy(np.array([0.5, 0.5, 0])) == pytest.approx(math.log(2))
+
+
+@pytest.mark.parametrize(
+    ("limits", "accepted"),
+    [
+        ({}, True),
+        ({"min_confidence": 0.76}, False),
+        ({"max_entropy": 0.56}, False),
+        ({"max_distance": 1.9}, False),
+    ],
+)
+def test_each_condition_rejects_by_itself(limits, accepted):
+    evidence = Evidence(np.log([[0.75, 0.25]]), distance=2)  # entropy 0.562
+    assert diagnose(evidence, Calibration(**limits)).accepted is accepted
+
+
+def test_samples_differ_from_each_other_but_not_between_calls(repository):
+    stages = open_repository(repository)
+    crop = polyp_view(frame(), np.array(BUMPS[0].xyxy), stages.info.sizes["classifier"])
+    wall = polyp_view(PICTURE.crop(frame()), np.array([50, 250, 150, 350]), len(crop))
+    alone, (_, among_others, other_light) = (
+        stages.examine([crop])[0],
+        stages.examine([wall, crop, narrow_band(crop)]),
+    )
+    assert len(np.unique(alone.logits[:, 0])) == len(alone.logits) > 9
+    assert np.allclose(alone.logits, among_others.logits, atol=1e-3)
+    assert alone.aleatoric > 0 and other_light.distance > alone.distance

@@ -1,0 +1,92 @@
+import ast
+import json
+import re
+import sys
+import sysconfig
+import tomllib
+
+import cv2
+import pytest
+
+import polypwatch
+from support.frames import frame
+from support.processes import ROOT, run
+
+PACKAGES = [
+    "client/polypwatch",
+    *(f"{n}/polypwatch_{n}" for n in ("serving", "training", "export", "app")),
+]
+
+
+@pytest.mark.parametrize("level", range(len(PACKAGES)))
+def test_a_package_imports_only_those_above_it(level):
+    below = {package.split("/")[1] for package in PACKAGES[level + 1 :]}
+    forbidden = below | ({"torch"} if level < 2 else set())
+    for path in (ROOT / PACKAGES[level]).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = (
+                    [node.module]
+                    if isinstance(node, ast.ImportFrom)
+                    else [a.name for a in node.names]
+                )
+                assert not {name.split(".")[0] for name in names} & forbidden, path
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("polypwatch", {"torch", "pydantic", "av", "PIL", "rich"}),
+        ("polypwatch_export.container", {"torch", "av", "typer", "onnx", "filelock"}),
+        (
+            "polypwatch_app.commands, polypwatch_app.analysis, polypwatch_app.live.web",
+            {"torch", "onnx"},
+        ),
+    ],
+)
+def test_each_install_needs_only_its_own_libraries(module, absent):
+    loaded = run(sys.executable, "-c", f"import sys, {module}; print(*sys.modules)").stdout.split()
+    assert not absent & set(loaded)
+
+
+def test_the_base_install_is_the_thin_client():
+    base = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert [re.split(r"[>\[]", name)[0] for name in base] == [
+        "numpy",
+        "opencv-python-headless",
+        "tritonclient",
+    ]
+
+
+def test_the_docs_list_every_public_name():
+    reference = (ROOT / "docs/client.md").read_text()
+    assert [name for name in polypwatch.__all__ if f"`{name}" not in reference] == []
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_outside_the_checkout_runs_the_main_job(origin, tmp_path):
+    pip, home = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "venv"
+    requirement = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+        (requirement,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "venv", "--without-pip", home)
+    run(*pip, "--python", home / "bin/python", "install", "--no-deps", requirement)
+    # Borrow the dependencies. A folder that a .pth names has no .pth read, so not our checkout.
+    (site,) = home.glob("lib/*/site-packages")
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    where = run(
+        home / "bin/python", "-c", "import polypwatch_serving as p; print(p.__file__)", cwd=tmp_path
+    )
+    assert where.stdout.startswith(str(home))
+
+    cv2.imwrite(str(tmp_path / "still.png"), frame())
+    fresh = {"XDG_CACHE_HOME": str(tmp_path / "cache")} if origin == "wheel" else {}
+    run(home / "bin/polypwatch", "analyze", "still.png", "--out", "out", cwd=tmp_path, env=fresh)
+    assert json.loads((tmp_path / "out/frames.jsonl").read_text())["status"] == "polyp"

@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from polypwatch_serving.uncertainty import calibrated, entropy
+from polypwatch_serving.weights import Calibration
+from polypwatch_training import calibration
+from polypwatch_training.data.manifest import Frame
+from polypwatch_training.evaluation import detection, diagnosis
+from polypwatch_training.evaluation.intervals import auc, estimate, share
+from polypwatch_training.evaluation.observing import Observation
+
+A, B, NEAR_A = (0.1, 0.1, 0.3, 0.3), (0.6, 0.6, 0.9, 0.9), (0.15, 0.15, 0.4, 0.4)
+
+
+def labelled(group="g", source="s", **labels):
+    return Frame(file=Path("x"), source=source, group=group, **labels)
+
+
+def seen(truth=(), found=(), frame=None, **scores):
+    boxes = (np.reshape(b, (-1, 4)) for b in (truth, found))
+    return Observation(frame or labelled(), *boxes, np.linspace(0.9, 0.8, len(found)), **scores)
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "expected"),
+    [
+        ([], [], [0, 0, 0]),
+        ([], [A], [0, 1, 0]),
+        ([A, B], [NEAR_A], [1, 0, 1]),
+        ([A], [A, NEAR_A, B], [1, 1, 0]),  # a second hit counts neither way
+        ([A, NEAR_A], [A], [1, 0, 1]),
+        ([A, NEAR_A], [A, NEAR_A], [2, 0, 0]),
+    ],
+)
+def test_counts(truth, found, expected):
+    assert detection.counts([seen(truth, found)], 0.5).tolist() == [expected]
+
+
+def test_the_papers_counts_give_its_scores():
+    rows = np.array([[623, 4, 23]])
+    scores = (
+        detection.precision(rows),
+        detection.recall(rows),
+        detection.f_score(rows),
+        detection.f_score(rows, 2),
+    )
+    assert scores == pytest.approx((0.9936, 0.9644, 0.9788, 0.9701), abs=1e-4)
+
+
+def test_coco_map():
+    assert detection.coco_map([seen([A], [A])]) == pytest.approx((1, 1))
+    assert detection.coco_map([seen([A], [B, A])])[0] == pytest.approx(0.5)
+    assert detection.coco_map([seen([A], [])]) == (0, 0)
+
+
+def test_calibration_errors():
+    confidence, correct = np.array([0.95, 0.95, 0.95, 0.65]), np.array([True, True, False, True])
+    assert diagnosis.expected_calibration_error(confidence, correct) == pytest.approx(
+        0.75 * (0.95 - 2 / 3) + 0.25 * 0.35
+    )
+    assert diagnosis.maximum_calibration_error(confidence, correct) == pytest.approx(0.35)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), max_size=30))
+def test_auc_agrees_with_scikit_learn(pairs):
+    truth, scores = map(np.array, zip((True, 2), (False, 3), *pairs, strict=True))
+    assert auc(truth, scores) == pytest.approx(roc_auc_score(truth, scores))
+
+
+def test_frames_of_one_patient_do_not_narrow_an_interval():
+    flags = np.arange(400) < 200
+    by_frame = estimate(share, [labelled(str(i)) for i in range(400)], flags)
+    by_patient = estimate(share, [labelled(str(i // 100)) for i in range(400)], flags)
+    assert by_frame["high"] - by_frame["low"] < 0.12 < 0.7 < by_patient["high"] - by_patient["low"]
+
+
+def test_the_temperature_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (4000, 1, 2))
+    labels = (rng.random(4000) < calibrated(logits, 1)[:, 1]).astype(int)
+    assert calibration.fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.1)
+
+
+def test_both_rejection_thresholds_together_reach_the_coverage():
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(5), 200)
+    least, most = calibration.fit_rejection(probabilities, 160)
+    assert ((probabilities.max(1) >= least) & (entropy(probabilities) <= most)).sum() in (160, 161)
+
+
+def test_the_gates_keep_the_sensitivity_in_every_source():
+    rng, frames = np.random.default_rng(0), []
+    for source, level in (("easy", 6), ("hard", 2)):
+        for sharp, dirt, anomaly in zip(
+            rng.uniform(5, 500, 400), rng.random(400), rng.normal(level, 1, 400), strict=True
+        ):
+            frames.append(
+                seen(
+                    frame=labelled(source=source, polyp=True),
+                    sharpness=sharp,
+                    obstruction=dirt,
+                    anomaly=anomaly,
+                )
+            )
+    fitted = Calibration(**calibration.fit_gates(frames, 0.95))
+    assert 0.02 < np.mean([bool(o.gate(fitted)) for o in frames[400:]]) <= 0.05
+    with pytest.raises(
+        calibration.TooLittleDataError, match="needs 100 polyp frames, and there are 99"
+    ):
+        calibration.fit_gates(frames[:99], 0.99)
