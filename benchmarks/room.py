@@ -56,9 +56,10 @@ def main() -> None:
                     alerts.append(seconds_until(play(room, polyp), lambda view: view.tracks))
                 views = list(itertools.islice(play(room, polyp), 15 * RATE))[2 * RATE :]
             p50, p99 = np.percentile([view.delay_ms or np.inf for view in views], [50, 99])
+            fps = np.mean([view.analysed_fps for view in views])
             print(
-                f"{in_flight} in flight: first alert {1000 * np.median(alerts):.0f} ms, marker delay "
-                f"p50 {p50:.0f} and p99 {p99:.0f} ms, {np.mean([v.analysed_fps for v in views]):.1f} fps"
+                f"{in_flight} in flight: first alert {1000 * np.median(alerts):.0f} ms, "
+                f"marker delay p50 {p50:.0f} and p99 {p99:.0f} ms, {fps:.1f} fps"
             )
         with Room(server.address) as room:
             seconds_until(live := play(room, polyp), lambda view: view.tracks)

@@ -162,10 +162,9 @@ def main() -> None:
         )
         rates["Served"] = served(repository, requests)
     print("| | Frames a second | Against the papers | Against bare |")
+    papers = next(iter(rates.values()))
     for name, value in rates.items():
-        print(
-            f"| {name} | {value:.1f} | {value / next(iter(rates.values())):.1f}x | {value / floor:.0%} |"
-        )
+        print(f"| {name} | {value:.1f} | {value / papers:.1f}x | {value / floor:.0%} |")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,8 @@ COLUMNS = ("First alert, ms", "Frames marked", "Alerts")
 
 def measure(client: Client, frames: Iterable[TimedFrame]) -> list[str]:
     screen, tracker = Screen(), Tracker()
-    times, boxed, tracked, labels = [], [], [], {}
+    times, boxed, tracked = [], [], []
+    labels: dict[int, str] = {}
     for image, time_s in frames:
         look = screen.look(image)
         result = client.analyze(

@@ -20,11 +20,11 @@ DEFAULT_TIMEOUT_S = 10.0
 
 
 @contextmanager
-def _translated(server: str) -> Iterator[None]:
+def _translated(server: str, tls: TLS | None) -> Iterator[None]:
     try:
         yield
     except InferenceServerException as error:
-        raise translate(error, server) from error
+        raise translate(error, server, tls) from error
 
 
 class Client:
@@ -37,7 +37,7 @@ class Client:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         tls: TLS | None = None,
     ) -> None:
-        self._server, self._timeout_s = server, timeout_s
+        self._server, self._timeout_s, self._tls = server, timeout_s, tls
         self._triton = triton.InferenceServerClient(**channel_arguments(server, tls))
 
     def analyze(
@@ -49,7 +49,7 @@ class Client:
         it is. With `force_detect` no gate can stop the frame.
         """
         request = prepare(frame, picture, force_detect)
-        with _translated(self._server):
+        with _translated(self._server, self._tls):
             answer = self._triton.infer(
                 PIPELINE, to_inputs(request.tensors()), client_timeout=self._timeout_s
             )
@@ -82,7 +82,7 @@ class AsyncClient:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         tls: TLS | None = None,
     ) -> None:
-        self._server, self._timeout_s = server, timeout_s
+        self._server, self._timeout_s, self._tls = server, timeout_s, tls
         self._triton = triton_aio.InferenceServerClient(**channel_arguments(server, tls))
 
     async def analyze(
@@ -90,7 +90,7 @@ class AsyncClient:
     ) -> Result:
         """As `Client.analyze`. The frame is encoded off the event loop."""
         request = await asyncio.to_thread(prepare, frame, picture, force_detect)
-        with _translated(self._server):
+        with _translated(self._server, self._tls):
             answer = await self._triton.infer(
                 PIPELINE, to_inputs(request.tensors()), client_timeout=self._timeout_s
             )

@@ -91,7 +91,7 @@ class Room:
             stale_ms / 1e3,
         )
         self._changed = threading.Condition()
-        self.reset()
+        self._tracker, self._alerted = Tracker(*self._timing), 0
         self._client = Client(server, timeout_s=max(_TIMEOUT_S, self._stale_s), tls=tls)
         self._screen, self._looking = Screen(picture), threading.Lock()
         self._counts: Counter[str] = Counter()

@@ -1,6 +1,7 @@
 """The gRPC side that both clients share: channel settings, tensors and error translation."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -71,7 +72,9 @@ def from_outputs(answer: triton.InferResult) -> Tensors:
     return {output.name: answer.as_numpy(output.name) for output in answer.get_response().outputs}
 
 
-def translate(error: InferenceServerException, server: str) -> errors.PolypWatchError:
+def translate(
+    error: InferenceServerException, server: str, tls: TLS | None
+) -> errors.PolypWatchError:
     """A full queue, an expired wait and a dead server share a gRPC code: read the text too."""
     code, message = (error.status() or "").removeprefix("StatusCode."), error.message() or ""
     if BAD_IMAGE in message:
@@ -81,5 +84,27 @@ def translate(error: InferenceServerException, server: str) -> errors.PolypWatch
     if code == "DEADLINE_EXCEEDED":
         return errors.DeadlineError(f"{server} did not answer in time")
     if code in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED"):
-        return errors.UnreachableError(f"cannot reach PolypWatch at {server}: {message}")
+        return errors.UnreachableError(f"cannot reach PolypWatch at {server}: {_why(message, tls)}")
     return errors.ServerError(f"{server} failed: {message}")
+
+
+def _why(message: str, tls: TLS | None) -> str:
+    """A server that refuses a room only hangs up, so the likely cause follows from what we sent."""
+    if "last error: " not in message:
+        return message
+    detail = re.sub(r".*last error: \w+: (ipv[46]:\S+ )?", "", message)
+    if "create security handshaker" in detail:
+        return "the TLS files are no PEM certificates, or the key does not fit its certificate"
+    if "WRONG_VERSION_NUMBER" in detail:
+        return "the server does not speak TLS"
+    if re.search("handshake failed|verification|peer name", detail, re.IGNORECASE):
+        return (
+            f"the server's certificate is not from our authority, or not for this name ({detail})"
+        )
+    if not re.search("closed|reset by peer|Broken pipe|alert", detail, re.IGNORECASE):
+        return detail
+    if tls is None:
+        return "it hung up. Probably it needs TLS, and this room has none set up"
+    if tls.cert is None:
+        return "it hung up. Probably it needs mutual TLS, and this room has no certificate"
+    return "it hung up. Probably this room's certificate has expired or is from another authority"

@@ -26,7 +26,7 @@ def suppress(xyxy: Array, scores: Array, probabilities: Array, min_score: float)
     """
     order = np.flatnonzero((scores >= min(MIN_CANDIDATE_SCORE, min_score)) & (areas(xyxy) > 0))
     order = order[np.argsort(-scores[order], kind="stable")]
-    kept = []
+    kept: list[Array] = []
     while len(order) and scores[order[0]] >= min_score and len(kept) < MAX_POLYPS:
         overlap = iou(xyxy[order[:1]], xyxy[order])[0]
         overlap[0] = 1

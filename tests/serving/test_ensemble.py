@@ -139,7 +139,7 @@ def test_concurrent_callers_share_batches_and_a_bad_frame_fails_alone(server, cl
 def test_a_bad_image_gets_its_own_error(server, make, cause):
     with pytest.raises(InferenceServerException, match=cause) as caught:
         infer(server, make())
-    assert isinstance(translate(caught.value, "server"), BadInputError)
+    assert isinstance(translate(caught.value, "server", None), BadInputError)
 
 
 def test_the_bad_row_of_a_request_is_named(server):

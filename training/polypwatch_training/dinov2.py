@@ -74,8 +74,8 @@ class Adapted(nn.Module):
 def merge_adapters(module: nn.Module) -> None:
     for name, child in module.named_children():
         if isinstance(child, Adapted):
-            child.base.weight += child.up.weight @ child.down.weight
-            child.base.bias += child.up.bias
+            child.base.weight.add_(child.up.weight @ child.down.weight)
+            child.base.bias.add_(child.up.bias)
             setattr(module, name, child.base)
         else:
             merge_adapters(child)

@@ -69,7 +69,7 @@ def fit(task: Task, checkpoints: Path, seed: int) -> None:
 def has_fast_bf16() -> bool:
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 class _Batches(IterableDataset[Any]):

@@ -22,7 +22,7 @@ def is_dicom(file: IO[bytes]) -> bool:
 def copy_stream(file: IO[bytes], out: IO[bytes]) -> None:
     """Join the fragments. pydicom would hold them all in memory."""
     try:
-        syntax = pydicom.dcmread(file, stop_before_pixels=True).file_meta.TransferSyntaxUID  # type: ignore[arg-type]
+        syntax = pydicom.dcmread(file, stop_before_pixels=True).file_meta.TransferSyntaxUID
     except Exception as error:  # pydicom lets any parsing error through
         raise BadInputError(f"its DICOM header is damaged: {error}") from None
     if syntax not in MPEGTransferSyntaxes:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Colorspace, VideoReformatter
 
 from polypwatch.contract import Array, check_size
 
@@ -27,8 +27,8 @@ class Converter:
     def __call__(self, frame: av.VideoFrame) -> Array:
         width, height, turns = frame.width, frame.height, round(frame.rotation / 90)
         check_size(width, height)
-        # Like players, read untagged HD as BT.709.
-        matrix = "ITU709" if frame.colorspace == _UNSPECIFIED and height > _SD_LINES else None
+        untagged_hd = frame.colorspace == _UNSPECIFIED and height > _SD_LINES  # as players read it
+        matrix = Colorspace.ITU709 if untagged_hd else None
         if self._deinterlace or frame.interlaced_frame:
             frame = _one_field(frame)
         bgr = self._reformatter.reformat(frame, width, height, "bgr24", src_colorspace=matrix)

@@ -35,7 +35,8 @@ def classifier_task(
         raise BadInputError("the training split has no polyp with a diagnosis")
     labels = np.array([classes.index(box.label or "") for _, box in examples])
 
-    def crop(frame: Frame, box: Box, rng: Generator) -> Array:
+    def crop(index: int, rng: Generator) -> Array:
+        frame, box = examples[index]
         xyxy = np.array(box.xyxy)
         xyxy += np.tile(xyxy[2:] - xyxy[:2], 2) * rng.normal(0, _JITTER, 4)
         image = polyp_view(read_image(frame.file), xyxy, recipe.size)
@@ -44,7 +45,7 @@ def classifier_task(
 
     def make_batch(rng: Generator) -> tuple[Tensor, Tensor]:
         chosen = rng.integers(len(examples), size=recipe.batch_size)
-        images = np.stack([crop(*examples[index], rng) for index in chosen])
+        images = np.stack([crop(index, rng) for index in chosen])
         return torch.from_numpy(images), torch.from_numpy(labels[chosen])
 
     def loss(batch: tuple[Tensor, Tensor]) -> Tensor:

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from polypwatch.errors import BadInputError
-from polypwatch_training.data.classes import FRAME_LABELS, import_classes
+from polypwatch_training.data.classes import import_classes
 from polypwatch_training.data.importing import Import
 from polypwatch_training.data.manifest import Frame, Manifest
 from polypwatch_training.data.masks import import_masks
-from polypwatch_training.data.splits import apply_table
+from polypwatch_training.data.splits import apply_table, row_labels
 from polypwatch_training.data.tables import read_table
 
 _SETS: dict[str, Callable[[Import], None]] = {
@@ -46,8 +46,9 @@ def _load_public(root: Path) -> Manifest:
             "for your own data, give a manifest from `polypwatch data import`"
         )
     if (qualities := root / "frame-quality" / "index.csv").is_file():
-        for _, row in read_table(qualities, ["file", "group", "split", "label"]):
-            if (file := Path(os.path.normpath(qualities.parent / row["file"])).resolve()).is_file():
-                own = Frame(file=file, source="nerthus", group=row["group"], split=row["split"])
-                frames[file] = frames.get(file, own).replace(**FRAME_LABELS[row["label"]])
+        for where, row in read_table(qualities, ["file", "group", "split", "label"]):
+            if (file := Path(os.path.normpath(qualities.parent / row["file"]))).is_file():
+                labels = row_labels(row, where)
+                own = Frame(file=file, source="nerthus", **labels)
+                frames[file] = frames.get(file, own).replace(quality=labels.get("quality"))
     return Manifest(frames=tuple(frames.values()), repairs=tuple(repairs))

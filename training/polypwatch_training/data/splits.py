@@ -20,7 +20,7 @@ def apply_table(frames: Sequence[Frame], table: Path) -> list[Frame]:
     index = FileIndex(frame.file for frame in frames)
     changes: dict[Path, dict[str, Any]] = {}
     for where, row in read_table(table, ["file"]):
-        change = _change(row, where)
+        change = row_labels(row, where)
         if changes.setdefault(index.find(row["file"], where), change) != change:
             raise BadInputError(f"{where}: an earlier row says otherwise of {row['file']}")
     if not any(changes.values()):
@@ -28,7 +28,7 @@ def apply_table(frames: Sequence[Frame], table: Path) -> list[Frame]:
     return [frame.replace(**changes.get(frame.file, {})) for frame in frames]
 
 
-def _change(row: Row, where: str) -> dict[str, Any]:
+def row_labels(row: Row, where: str) -> dict[str, Any]:
     change: dict[str, Any] = {}
     for column in ("group", "patient_id", "patient"):
         if column in row:

@@ -52,8 +52,8 @@ def _boxes(
     except etree.XMLSyntaxError as error:
         raise BadInputError(f"{path}:{error.lineno}: not XML: {error.msg}") from None
     if root.tag != "annotation":
-        raise BadInputError(f"{path}:{root.sourceline}: expected <annotation>, not <{root.tag}>")
-    stated = None, None
+        raise BadInputError(f"{path}:{root.sourceline}: expected <annotation>, not <{root.tag!s}>")
+    stated: tuple[float | None, float | None] = None, None
     if (size_tag := root.find("size")) is not None:
         stated = _number(size_tag, "width", path), _number(size_tag, "height", path)
     size, boxes = image_size(image, stated, str(path)), []

@@ -77,7 +77,9 @@ def _observe(stages: Stages, frame: Frame) -> Observation:
         truth / size,
         out["BOXES"][:count] / size,
         out["SCORES"][:count],
-        *(float(out[name][0]) for name in ("SHARPNESS", "OBSTRUCTION", "ANOMALY")),
+        out["SHARPNESS"].item(),
+        out["OBSTRUCTION"].item(),
+        out["ANOMALY"].item(),
         tuple(
             LabelledPolyp(frame, index, label, facts, float(areas(truth[index] / size)))
             for (index, label), facts in zip(labels.items(), evidence, strict=True)

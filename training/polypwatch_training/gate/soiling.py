@@ -41,7 +41,7 @@ def _foam(image: Array, rng: Generator) -> Array:
         radius = 1 + int(rng.exponential(size / 70))
         cv2.circle(foam, (x, y), radius, (tint * rng.uniform(0.5, 1.1)).tolist(), 1, cv2.LINE_AA)
         foam[y, x] = 255
-    return foam
+    return np.asarray(foam)
 
 
 def _water(image: Array, rng: Generator) -> Array:
