@@ -92,7 +92,7 @@ def prepare(frame: Array, picture: Rect | None = None, force_detect: bool = Fals
     check_frame(frame)
     picture = find_picture(frame) if picture is None else check_picture(picture, frame)
     if picture is None:  # whatever else is on the screen stays in the room
-        sent, force_detect = blank_frame(), False
+        sent = blank_frame()
     else:
         scale = min(1.0, SENT_SIDE / max(picture.width, picture.height))
         width, height = (max(MIN_SIDE, round(side * scale)) for side in picture[2:])

@@ -15,7 +15,7 @@ from polypwatch_serving.folders import replacing
 from polypwatch_serving.stages import Stages
 from polypwatch_serving.uncertainty import calibrated, entropy
 from polypwatch_serving.weights import WeightsInfo, tensor_file
-from polypwatch_training.data.manifest import Frame, count_by_source
+from polypwatch_training.data.manifest import Frame, Manifest, count_by_source
 from polypwatch_training.evaluation.detection import counts, f_score
 from polypwatch_training.evaluation.observing import Observation, observe
 
@@ -52,10 +52,15 @@ def check_unused(out: Path) -> None:
 
 
 def recalibrate(
-    weights: Path, stages: Stages, frames: Sequence[Frame], goals: Goals, out: Path
+    weights: Path, stages: Stages, manifest: Manifest, goals: Goals, out: Path
 ) -> list[str]:
-    """Write a copy of `weights` that is calibrated on `frames`, and return the remarks."""
+    """Write a calibrated copy of `weights`, and return the remarks.
+
+    It uses `val`, and also `train` of the sources that these weights were not trained on.
+    """
     check_unused(out)
+    unseen = [f for f in manifest.split("train") if f.source not in stages.info.trained_on]
+    frames = [*manifest.split("val"), *unseen]
     info, remarks = calibrate(stages, frames, goals)
     if info is stages.info:
         raise TooLittleDataError("\n".join([*remarks, "Nothing was written."]))

@@ -32,7 +32,7 @@ class Dinov2(nn.Module):
         if weights:
             vit.load_state_dict(_in_timm_names(load_file(weights), blocks, self.side))
         for block in vit.blocks:
-            block.attn.fused_attn = False  # with so few tokens, plain products are faster on a CPU
+            block.attn.fused_attn = False  # with so few tokens, a fused kernel gains nothing
         self.vit = vit
         self.taps = sorted({(blocks - 1) // 2, blocks - 1})
 

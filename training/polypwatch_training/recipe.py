@@ -29,7 +29,7 @@ class NetworkRecipe(Record):
     tuning: Literal["frozen", "lora", "full"] = "lora"
     blocks: int = Field(default=6, ge=1, le=12)
     """How many of DINOv2's blocks are kept."""
-    frozen_blocks: NonNegativeInt = 1
+    frozen_blocks: NonNegativeInt = 2
     """How many of them get no adapter."""
     steps: PositiveInt
     batch_size: int = Field(default=16, ge=2)
@@ -57,14 +57,14 @@ class NetworkRecipe(Record):
 class GateRecipe(NetworkRecipe):
     size: int = Field(default=98, ge=32, le=1024)
     blocks: int = Field(default=3, ge=1, le=12)
-    steps: PositiveInt = 400
+    steps: PositiveInt = 300
     painted_share: float = Field(default=0.5, ge=0, le=1)
     """Of the obscured examples, the share that are clean frames with painted dirt."""
 
 
 class FsadRecipe(NetworkRecipe):
     size: int = Field(default=126, ge=32, le=1024)
-    steps: PositiveInt = 900
+    steps: PositiveInt = 450
     infomax_steps: NonNegativeInt = 0
     """Above 0, Deep InfoMax trains the encoder first, and it is then frozen."""
     polyp_frames: PositiveInt | None = None
@@ -73,7 +73,8 @@ class FsadRecipe(NetworkRecipe):
 
 class DetectorRecipe(NetworkRecipe):
     size: int = Field(default=224, ge=32, le=1024)
-    steps: PositiveInt = 2000
+    steps: PositiveInt = 1400
+    batch_size: int = Field(default=8, ge=2)
     levels: int = Field(default=4, ge=3, le=6)
     channels: int = Field(default=96, ge=3)
     fpn: bool = True
@@ -87,8 +88,8 @@ class DetectorRecipe(NetworkRecipe):
 
 
 class ClassifierRecipe(NetworkRecipe):
-    size: int = Field(default=126, ge=32, le=1024)
-    steps: PositiveInt = 500
+    size: int = Field(default=112, ge=32, le=1024)
+    steps: PositiveInt = 300
     hidden: PositiveInt = 64
     bayesian: bool = True
 

@@ -39,7 +39,6 @@ def calibrate(
         float, Option(help="The share of polyp frames that must pass the gates.")
     ] = 0.99,
     coverage: Annotated[float, Option(help="The share of polyps that get a diagnosis.")] = 0.8,
-    split: Annotated[Literal["val", "train"], Option(help="The frames to fit on.")] = "val",
 ) -> None:
     """Refit the gates' thresholds, the temperature and the rejection on a site's frames."""
     from polypwatch_export.freshness import ensure_repository
@@ -48,10 +47,10 @@ def calibrate(
     from polypwatch_training.data.public import load_data
 
     check_unused(out)
-    goals, frames = Goals(sensitivity, coverage), load_data(data).split(split)
+    goals, manifest = Goals(sensitivity, coverage), load_data(data)
     weights = weights or DEFAULT_WEIGHTS
     stages = open_repository(ensure_repository(weights))
-    console.print(*recalibrate(weights, stages, frames, goals, out), f"wrote {out}", sep="\n")
+    console.print(*recalibrate(weights, stages, manifest, goals, out), f"wrote {out}", sep="\n")
 
 
 @app.command()
