@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-_templates = jinja2.Environment(loader=jinja2.PackageLoader("polypwatch_app"), autoescape=True)
+templates = jinja2.Environment(loader=jinja2.PackageLoader("polypwatch_app"), autoescape=True)
 
 
 def clock(seconds: float) -> str:
@@ -19,6 +19,6 @@ def write_report(summary: dict[str, Any], stem: Path) -> Path:
     stem.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{stem}.report.json").write_text(json.dumps(summary, indent=1) + "\n")
     page = Path(f"{stem}.report.html")
-    html = _templates.get_template("procedure.html").render(clock=clock, **summary)
+    html = templates.get_template("procedure.html").render(clock=clock, **summary)
     page.write_text(html, encoding="utf-8", errors="replace")
     return page

@@ -23,6 +23,7 @@ _SLOW_S = 0.25
 _TIMEOUT_S = 4.0
 _BACKOFF_S = (0.05, 0.8)
 _RATE_WINDOW_S = 2.0
+MAX_IN_FLIGHT = 2
 
 
 class State(StrEnum):
@@ -81,7 +82,7 @@ class Room:
         picture: Rect | None = None,
         hold_off_ms: float = HOLD_OFF_MS,
         stale_ms: float = STALE_MS,
-        max_in_flight: int = 2,
+        max_in_flight: int = MAX_IN_FLIGHT,
     ) -> None:
         if max_in_flight < 1:
             raise BadInputError("max_in_flight must be 1 or more")
@@ -110,14 +111,19 @@ class Room:
 
     def submit(self, frame: Array) -> View:
         """Hand over a BGR frame that was just captured, and get its markers at once."""
+        return self._submit(frame, time.monotonic())
+
+    def _submit(self, frame: Array, time_s: float) -> View:
         check_frame(frame)
         if self._picture:
             check_picture(self._picture, frame)
         if self._closed.is_set():
             raise BadInputError("this room is closed")
-        capture = _Capture(frame.copy(), time.monotonic())  # cameras reuse their buffers
+        capture = _Capture(frame.copy(), time_s)  # cameras reuse their buffers
         with self._changed:
-            self._counts.update(submitted=1, skipped=int(self._waiting is not None))
+            self._counts["submitted"] += 1
+            if self._waiting:
+                self._settle(self._waiting.time_s, "skipped")
             self._waiting, self._submitted_s = capture, capture.time_s
             self._changed.notify()
             view = self.view()
@@ -157,7 +163,8 @@ class Room:
     def close(self) -> None:
         with self._changed:
             self._closed.set()
-            self._counts.update(skipped=int(self._waiting is not None))
+            if self._waiting:
+                self._settle(self._waiting.time_s, "skipped")
             self._waiting = None
             self._changed.notify_all()
         for sender in self._senders:
@@ -216,9 +223,9 @@ class Room:
             if too_old := now - capture.time_s > self._stale_s:
                 self._trouble_s = now
             if too_old or capture.time_s <= self._result_s:
-                self._counts["late"] += 1
+                self._settle(capture.time_s, "late", result)
                 return
-            self._counts["analysed"] += 1
+            self._settle(capture.time_s, "analysed", result)
             self._tracker.update(result, capture.time_s, look.frozen)
             self._result, self._result_s, self._delay_s = (
                 result,
@@ -229,7 +236,13 @@ class Room:
 
     def _fail(self, error: PolypWatchError, capture: _Capture) -> None:
         with self._changed:
-            self._counts["refused" if isinstance(error, OverloadedError) else "failed"] += 1
+            self._settle(
+                capture.time_s, "refused" if isinstance(error, OverloadedError) else "failed"
+            )
             self._trouble_s = time.monotonic()
             if capture.time_s > self._result_s:  # or a newer frame has been answered since
                 self._error = error
+
+    def _settle(self, captured_s: float, fate: str, result: Result | None = None) -> None:
+        """Every frame ends here, once. The load tests listen in."""
+        self._counts[fate] += 1

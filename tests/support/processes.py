@@ -66,10 +66,10 @@ def free_port():
         return held.getsockname()[1]
 
 
-def fetch(port, path, headers=None, method="GET"):
+def fetch(port, path, headers=None, method="GET", body=None):
     """The status and body of a request to a server of the test's own; 0 if it is not up."""
     request = urllib.request.Request(
-        f"http://127.0.0.1:{port}{path}", None, headers or {}, method=method
+        f"http://127.0.0.1:{port}{path}", body, headers or {}, method=method
     )
     try:
         with _DIRECT.open(request, timeout=20) as response:

@@ -2,7 +2,7 @@
 
 import typer
 
-from polypwatch_app.commands import data, models, rooms, server
+from polypwatch_app.commands import data, load, models, rooms, server
 
 app = typer.Typer(
     help="Polyp detection and optical diagnosis. Research software, not a medical device.",
@@ -11,6 +11,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # a traceback with locals would print frames
     rich_markup_mode="markdown",
 )
-for module in (rooms, server, models):
+for module in (rooms, server, load, models):
     app.add_typer(module.app)
 app.add_typer(data.app, name="data")

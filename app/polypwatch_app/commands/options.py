@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from typer import Option
 
@@ -38,13 +38,18 @@ def parse_picture(text: str | None) -> Rect | None:
         raise BadInputError(f"--picture takes four whole numbers, X,Y,W,H, not {text!r}") from None
 
 
+class Addresses(NamedTuple):
+    grpc: str
+    metrics: str | None = None
+
+
 @contextmanager
-def server_address(server: str | None, weights: Path | None, tls: TLS | None) -> Iterator[str]:
-    """The address of `server`, or of an embedded one that lives as long as the block."""
+def reach_server(server: str | None, weights: Path | None, tls: TLS | None) -> Iterator[Addresses]:
+    """`server`, or an embedded one that lives as long as the block."""
     if server:
         if weights:
             raise BadInputError("--weights has no effect with --server, which has its own")
-        yield server
+        yield Addresses(server)
         return
     if tls:
         raise BadInputError("--tls needs --server")
@@ -57,4 +62,4 @@ def server_address(server: str | None, weights: Path | None, tls: TLS | None) ->
         TritonServer(repository) as triton,
         Watchdog(triton),
     ):
-        yield triton.address
+        yield Addresses(triton.address, f"{triton.endpoints.host}:{triton.endpoints.metrics_port}")

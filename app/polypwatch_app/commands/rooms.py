@@ -46,7 +46,7 @@ def analyze(
         raise typer.Exit(1)
     out.mkdir(parents=True, exist_ok=True)
     with (
-        options.server_address(server, weights, tls) as address,
+        options.reach_server(server, weights, tls) as (address, _),
         Client(address, timeout_s=60, tls=tls) as client,
     ):
         client.analyze(blank_frame())  # fail before earlier results are replaced
@@ -81,7 +81,7 @@ def watch(
     rooms = suite.load_rooms(source, options.parse_picture(picture), deinterlace)
     with (
         web.listen(host, port, token) as listener,
-        options.server_address(server, weights, tls) as address,
+        options.reach_server(server, weights, tls) as (address, _),
         open_stations(rooms, address, tls, hold_off_ms, out) as stations,
     ):
         web.serve(listener, stations, token)

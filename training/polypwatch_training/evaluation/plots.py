@@ -1,42 +1,28 @@
-"""The report's plots, as SVG data URLs. Each takes the figures of one or more sets of weights."""
+"""The report's plots. Each takes the figures of one or more sets of weights."""
 
-import base64
-import io
 from collections.abc import Mapping
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from polypwatch_training.evaluation.measuring import ALL
+from polypwatch_training.plotting import draw_all
 
 Results = Mapping[str, dict[str, Any]]
 
 
 def plots(results: Results) -> dict[str, str]:
-    drawn = {}
-    with matplotlib.rc_context(
-        {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    ):
-        for title, draw in {
+    return draw_all(
+        results,
+        {
             "Recall by polyp size, whole cascade": _sizes,
             "ROC of FSAD-Net": lambda axes, results: _roc(axes, results, "FSAD-Net"),
             "ROC of the feces/water gate": lambda axes, results: _roc(axes, results, "feces/water"),
             "Accuracy and AP against coverage": _coverage,
             "Reliability": _reliability,
-        }.items():
-            figure = Figure((4.8, 3.8), layout="constrained")
-            draw(axes := figure.subplots(), results)
-            if axes.get_legend_handles_labels()[0]:
-                axes.set_title(title)
-                axes.legend(fontsize="small")
-                figure.savefig(svg := io.BytesIO(), format="svg")
-                drawn[title] = (
-                    "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-                )
-    return drawn
+        },
+    )
 
 
 def _sizes(axes: Axes, results: Results) -> None:

@@ -1,0 +1,1 @@
+"""Simulated rooms and their figures, for `polypwatch capacity` and the Locust tests."""

@@ -1,0 +1,85 @@
+"""Search for the most rooms, or else the highest frame rate, that a server holds."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from polypwatch_app.load.figures import generator_warning, headline, summarise
+from polypwatch_app.load.probes import read_counters, stage_figures
+from polypwatch_app.load.rooms import Load, Sample, SimulatedRoom
+from polypwatch_serving.progress import console
+
+Trial = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Goal:
+    fps: int
+    budget_ms: float
+    on_time: float
+    max_rooms: int
+
+
+def find_capacity(goal: Goal, run: Callable[[int, int], Trial]) -> dict[str, Any]:
+    """`run` tries so many rooms at a frame rate."""
+    trials = []
+
+    def holds(rooms: int, fps: int) -> bool:
+        trial = run(rooms, fps) | {"rooms": rooms, "fps": fps}
+        trials.append(trial := trial | {"holds": trial["on_time"] >= goal.on_time})
+        console.print(f"{rooms} at {fps} fps: {headline(trial)}")
+        return bool(trial["holds"])
+
+    rooms = _largest(lambda rooms: holds(rooms, goal.fps), goal.max_rooms)
+    fps = goal.fps if rooms else _largest(lambda fps: holds(1, fps), goal.fps - 1)
+    # The generator matters only where it may have caused a miss.
+    warnings = [
+        f"With {trial['rooms']} at {trial['fps']} fps, {trial['warning']}."
+        for trial in trials
+        if trial["warning"] and not trial["holds"]
+    ]
+    return {"rooms": rooms, "fps": fps, "warnings": warnings, "trials": trials}
+
+
+def _largest(holds: Callable[[int], bool], most: int) -> int:
+    """The largest of 1 to `most` that holds, or 0. It doubles, then bisects."""
+    good, bad = 0, most + 1
+    while bad - good > 1:
+        tried = min(max(1, 2 * good), most) if bad > most else (good + bad) // 2
+        good, bad = (tried, bad) if holds(tried) else (good, tried)
+    return good
+
+
+@dataclass(frozen=True)
+class Trials:
+    load: Load
+    metrics: str | None
+    seconds: float
+    budget_ms: float
+
+    def run(self, rooms: int, fps: int) -> Trial:
+        samples: list[Sample] = []
+        load, stop = replace(self.load, fps=fps), threading.Event()
+        before = read_counters(self.metrics) if self.metrics else None
+        cpu_s = time.process_time()
+        with ThreadPoolExecutor(rooms) as pool:
+            try:
+                playing = [
+                    pool.submit(SimulatedRoom(load, number, samples.append).play, stop)
+                    for number in range(rooms)
+                ]
+                time.sleep(self.seconds)
+            finally:
+                stop.set()
+        for room in playing:
+            room.result()
+        figures = summarise(samples, self.seconds, self.budget_ms)
+        cores = (time.process_time() - cpu_s) / self.seconds
+        figures["warning"] = generator_warning(figures, cores, self.budget_ms)
+        figures["stages"] = {}
+        if self.metrics and before is not None:
+            figures["stages"] = stage_figures(read_counters(self.metrics) - before)
+        return figures

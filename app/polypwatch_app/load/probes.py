@@ -1,0 +1,57 @@
+"""What the server says of itself: its metrics and, if it is on this machine, its memory."""
+
+import re
+import shutil
+import urllib.request
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from polypwatch import UnreachableError
+from polypwatch.contract import PIPELINE
+from polypwatch_serving.endpoints import is_loopback
+
+Counters = Counter[tuple[str, str]]
+_LINE = re.compile(r'^nv_inference_(\w+)\{[^}]*model="(\w+)"[^}]*\} (\d+)$', re.MULTILINE)
+
+
+def read_counters(metrics: str) -> Counters:
+    """Triton's counters, by name and model."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(f"http://{metrics}/metrics", timeout=10) as response:
+            text = response.read().decode()
+    except OSError as error:
+        raise UnreachableError(f"cannot read Triton's metrics at {metrics}: {error}") from None
+    return Counter({(name, model): int(value) for name, model, value in _LINE.findall(text)})
+
+
+def stage_figures(counters: Counters) -> dict[str, dict[str, float]]:
+    """Means for each request. A stage's time includes that of the network which it calls."""
+    return {
+        model: {
+            "batch": counters["count", model] / counters["exec_count", model],
+            "queue_ms": counters["queue_duration_us", model] / requests / 1000,
+            "compute_ms": counters["compute_infer_duration_us", model] / requests / 1000,
+        }
+        for (name, model), requests in sorted(counters.items())
+        if name == "request_success" and model != PIPELINE and counters["exec_count", model]
+    }
+
+
+def memory_mb(server: str) -> dict[str, float] | None:
+    """The PSS of the process that listens at `server` and of its children, and /dev/shm."""
+    host, _, port = server.rpartition(":")
+    if not is_loopback(host):
+        return None
+    for connection in psutil.net_connections("tcp"):
+        if connection.pid and connection.status == "LISTEN" and connection.laddr.port == int(port):
+            with suppress(psutil.Error):  # another user's server, or one that is restarting
+                triton = psutil.Process(connection.pid)
+                family = [triton, *triton.children(recursive=True)]
+                return {
+                    "pss": sum(process.memory_full_info().pss for process in family) / 1e6,
+                    "shm": shutil.disk_usage("/dev/shm").used / 1e6,
+                }
+    return None
