@@ -11,14 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import psutil
+from safetensors.numpy import load_file
 
 from polypwatch import Room, State, Track, View
 from polypwatch.contract import Array
+from polypwatch.screen import Screen
 from polypwatch.wire import prepare
 from polypwatch_app.overlay import draw_markers
 from polypwatch_app.synthetic import CLEAN_UNTIL_S, RATE, clip_frame
 from polypwatch_export.launch import serving_repository
 from polypwatch_serving.server import TritonServer
+from polypwatch_serving.uncertainty import SampledHead, diagnose
+from polypwatch_serving.weights import DEFAULT_WEIGHTS, WeightsInfo, tensor_file
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -44,7 +48,15 @@ def main() -> None:
     polyp, canvas = there + there[-2:0:-1], there[0].copy()
     track = Track(1, (900, 400, 1400, 800), 0.9, "neoplastic", 0.9, 0, 0)
     print(f"draw a marker on 1080p: {milliseconds(lambda: draw_markers(canvas, [track])):.2f} ms")
-    print(f"find, crop and encode 1080p: {milliseconds(lambda: prepare(there[0])):.1f} ms")
+    screen = Screen()
+    client_ms = milliseconds(lambda: prepare(copy := there[0].copy(), screen.look(copy).picture))
+    print(f"copy, find, crop and encode 1080p: {client_ms:.1f} ms")
+    info = WeightsInfo.load(DEFAULT_WEIGHTS)
+    tensors = load_file(tensor_file(DEFAULT_WEIGHTS, "classifier"))
+    head = SampledHead({name: tensor.astype(np.float32) for name, tensor in tensors.items()})
+    features = np.ones(info.features, np.float32)
+    sampling_ms = milliseconds(lambda: diagnose(head.sample(features), info.calibration))
+    print(f"sample, calibrate and reject one polyp: {sampling_ms:.2f} ms")
 
     with serving_repository(None) as repository, TritonServer(repository) as server:
         for in_flight in (1, 2):

@@ -8,28 +8,21 @@ in FP32 on the CPU, so this is also the parity check of a GPU.
 
 import argparse
 import itertools
-import re
-import shutil
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 import tritonclient.grpc as triton
 from torch import nn
 
-from polypwatch.contract import PIPELINE, Array, Tensors
+from benchmarks.common import REFERENCE, changed, polyp_requests, rate, served_rate
+from polypwatch.contract import Array, Tensors
 from polypwatch.transport import channel_arguments, from_outputs, to_inputs
-from polypwatch.wire import prepare
 from polypwatch_export.launch import has_gpu, serving_repository
 from polypwatch_export.parity import FP16_TOLERANCE, Network, check_parity
 from polypwatch_export.torch_runtime import TorchNetwork
 from polypwatch_serving.decoding import decode
-from polypwatch_serving.local import run_pipeline
 from polypwatch_serving.members import VIEWS, members
 from polypwatch_serving.repository import MAX_BATCH, graph_file
 from polypwatch_serving.runtime import OnnxNetwork
@@ -37,42 +30,10 @@ from polypwatch_serving.server import TritonServer
 from polypwatch_serving.views import frame_view
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, NetworkName
 from polypwatch_training.recipe import Recipe, load_recipe
-from polypwatch_training.store import build, load_network, open_weights
+from polypwatch_training.store import build, load_network
 
-SECONDS = 8
 GPU = 0 if has_gpu() else None
 BATCH = MAX_BATCH["cpu" if GPU is None else "gpu"]
-REFERENCE = open_weights(DEFAULT_WEIGHTS)
-
-
-def polyp_requests(video: Path | None) -> list[Tensors]:
-    """Encoded frames in which the detector finds a polyp."""
-    if video:
-        capture = cv2.VideoCapture(str(video))
-        frames = [frame for ok, frame in (capture.read() for _ in range(80)) if ok][::5]
-    else:
-        from polypwatch_app.synthetic import CLEAN_UNTIL_S, clip_frame
-
-        frames = [clip_frame(CLEAN_UNTIL_S + index / 5) for index in range(12)]
-    requests = [prepare(frame, force_detect=True).tensors() for frame in frames]
-    if not (found := [r for r in requests if run_pipeline(REFERENCE, r)["COUNT"].any()]):
-        raise SystemExit(f"{video} cannot be read, or its first frames show no polyp")
-    return found
-
-
-def rate(work: Callable[[int], object], threads: int = 1) -> float:
-    """Calls a second."""
-    work(0)
-    start = time.monotonic()
-
-    def loop(_: int) -> int:
-        count = 0
-        while time.monotonic() - start < SECONDS:
-            work(count := count + 1)
-        return count
-
-    with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(loop, range(threads))) / (time.monotonic() - start)
 
 
 def eager(network: nn.Module) -> Network:
@@ -112,14 +73,7 @@ def served(repository: Path, requests: Sequence[Tensors]) -> float:
             )
 
         print(f"Parity holds: the largest error is {max(map(error, REFERENCE.info.sizes)):.1e}")
-        return rate(lambda index: infer(PIPELINE, requests[index % len(requests)]), 2 * BATCH)
-
-
-def without_batching(repository: Path, scratch: Path) -> Path:
-    copy = shutil.copytree(repository, scratch / "unbatched")
-    for config in copy.glob("*/config.pbtxt"):
-        config.write_text(re.sub(r"(?ms)^dynamic_batching \{.*?^}\n", "", config.read_text()))
-    return copy
+        return served_rate(server, requests, 2 * BATCH)
 
 
 def main() -> None:
@@ -143,10 +97,7 @@ def main() -> None:
             {n: eager(load_network(DEFAULT_WEIGHTS, n)) for n in ours.networks}, ours, images, 1
         ),
     }
-    with (
-        serving_repository(None, args.runtime) as repository,
-        tempfile.TemporaryDirectory() as scratch,
-    ):
+    with serving_repository(None, args.runtime) as repository:
         fastest: dict[NetworkName, Network] = {
             name: OnnxNetwork(graph, GPU)
             if (graph := graph_file(repository, name)).exists()
@@ -157,9 +108,8 @@ def main() -> None:
         }
         floor = max(bare(fastest, ours, images, batch) for batch in (1, BATCH))
         rates["Our networks, bare in the serving runtime"] = floor
-        rates["Served, without batching"] = served(
-            without_batching(repository, Path(scratch)), requests
-        )
+        with changed(repository, lambda config: config.ClearField("dynamic_batching")) as copy:
+            rates["Served, without batching"] = served(copy, requests)
         rates["Served"] = served(repository, requests)
     print("| | Frames a second | Against the papers | Against bare |")
     papers = next(iter(rates.values()))

@@ -28,7 +28,15 @@ from polypwatch_training.evaluation.observing import Observation
 from polypwatch_training.fitting import Task
 from polypwatch_training.recipe import DetectorRecipe
 
-BASE = DetectorRecipe(tuning="frozen", steps=300, learning_rate=2e-3, giou_weight=0)
+BASE = DetectorRecipe(
+    tuning="frozen",
+    size=126,
+    channels=48,
+    steps=250,
+    batch_size=16,
+    learning_rate=3e-3,
+    giou_weight=0,
+)
 VARIANTS: dict[str, dict[str, Any]] = {
     "6. The whole of AFP-Net": {},
     "1. No FPN and no CEM": {"fpn": False, "cem": False},

@@ -1,4 +1,4 @@
-"""The whole cascade on Kvasir-SEG and BKAI `val`, as other rooms would deliver their frames."""
+"""The whole cascade on BKAI `val`, as other rooms would deliver their frames."""
 
 from collections.abc import Callable
 
@@ -56,7 +56,7 @@ CHANGES: dict[str, Callable[[Array, Array], Labelled]] = {
 
 def main() -> None:
     stages = open_repository(ensure_repository(DEFAULT_WEIGHTS))
-    frames = [f for f in data().split("val") if f.source in ("kvasir-seg", "bkai-neopolyp")]
+    frames = [f for f in data().split("val") if f.source == "bkai-neopolyp"]
     print_row("Frames", "Precision", "Recall", "F1")
     for name, change in CHANGES.items():
         seen = []

@@ -57,7 +57,7 @@ class PictureFinder:
     def __init__(self, memory: int = 250) -> None:
         self._memory = memory
         self._shape: tuple[int, ...] = ()
-        self._unseen_for = np.full((_WORK_SIDE, _WORK_SIDE), memory)
+        self._unseen_for = np.full((_WORK_SIDE, _WORK_SIDE), memory, np.int32)
 
     def update(self, frame: Array) -> Rect | None:
         if frame.shape != self._shape:
@@ -65,11 +65,12 @@ class PictureFinder:
             self._unseen_for[:] = self._memory
         sample = cv2.resize(frame, (_WORK_SIDE, _WORK_SIDE), interpolation=cv2.INTER_NEAREST_EXACT)
         self._unseen_for += 1
-        self._unseen_for[_largest_region(tissue_mask(sample))] = 0
-        region = _largest_region((self._unseen_for < self._memory).astype(np.uint8))
-        if not region.any():
+        if (outline := _largest_outline(tissue_mask(sample))) is not None:
+            cv2.drawContours(self._unseen_for, [outline], 0, (0,), cv2.FILLED)
+        outline = _largest_outline((self._unseen_for < self._memory).astype(np.uint8))
+        if outline is None:
             return None
-        x, y, width, height = cv2.boundingRect(region.astype(np.uint8))
+        x, y, width, height = cv2.boundingRect(outline)
         across, down = frame.shape[1] / _WORK_SIDE, frame.shape[0] / _WORK_SIDE
         left, top = round(x * across), round(y * down)
         right, bottom = round((x + width) * across), round((y + height) * down)
@@ -78,9 +79,9 @@ class PictureFinder:
         return Rect(left, top, right - left, bottom - top)
 
 
-def _largest_region(mask: Array) -> Array:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
-    areas = stats[1:, cv2.CC_STAT_AREA]
-    if not len(areas) or areas.max() < _LEAST_SHARE * mask.size:
-        return np.zeros(mask.shape, bool)
-    return np.asarray(labels == 1 + areas.argmax())
+def _largest_outline(mask: Array) -> Array | None:
+    outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    large = [
+        outline for outline in outlines if cv2.contourArea(outline) >= _LEAST_SHARE * mask.size
+    ]
+    return max(large, key=cv2.contourArea, default=None)

@@ -47,7 +47,7 @@ class _Trail:
 
     def box_at(self, time_s: float) -> Array:
         coasted_s = min(max(time_s - self.seen_s, 0), _COAST_S)
-        return self.box + np.tile(self.velocity * coasted_s, 2)
+        return np.asarray(self.box + np.tile(self.velocity * coasted_s, 2))
 
     def cost(self, box: Array, time_s: float) -> float:
         """Under 1 where `box` can be the same polyp."""

@@ -1,10 +1,13 @@
 """Write a PyTorch network as an ONNX graph with a dynamic batch."""
 
 import logging
+import math
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
+from onnxscript import opset18 as op
 from torch import nn
 
 from polypwatch_serving.members import Member
@@ -25,6 +28,7 @@ def write_graph(network: nn.Module, member: Member, path: Path) -> None:
             output_names=[tensor.name for tensor in member.outputs],
             dynamic_shapes=[{0: "batch"}],
             opset_version=OPSET,
+            custom_translation_table={torch.ops.aten.gelu.default: _gelu},
             verbose=False,
         )
     assert program is not None
@@ -32,3 +36,11 @@ def write_graph(network: nn.Module, member: Member, path: Path) -> None:
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
     program.save(path, external_data=False)
+
+
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    """In the one order of operations that ONNX Runtime fuses into a single pass."""
+    root_2, one, half = (
+        op.CastLike(op.Constant(value_float=value), x) for value in (math.sqrt(2), 1.0, 0.5)
+    )
+    return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root_2)), one)), half)

@@ -38,7 +38,7 @@ class Model:
         )
         self.stamp = Stamp.load(self.repository)
         self.member = members(self.stamp.weights)[self.name]
-        self.max_batch: int = json.loads(args["model_config"])["max_batch_size"]
+        self.config = json.loads(args["model_config"])
         self.function = self.load()
 
     def load(self) -> Function:
@@ -123,7 +123,8 @@ class Onnx(Model):
     """Stands in for Triton's ONNX Runtime backend, which the embedded server lacks."""
 
     def load(self) -> Function:
-        network = OnnxNetwork(graph_file(self.repository, self.name), self.gpu)
+        threads = self.config["parameters"].get("intra_op_thread_count", {}).get("string_value", 0)
+        network = OnnxNetwork(graph_file(self.repository, self.name), self.gpu, int(threads))
         return lambda batch: network(*batch.values())
 
 

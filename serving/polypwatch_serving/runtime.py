@@ -10,13 +10,13 @@ _CUDA = "CUDAExecutionProvider"
 
 
 class OnnxNetwork:
-    def __init__(self, graph: Path, gpu: int | None = None) -> None:
+    def __init__(self, graph: Path, gpu: int | None = None, threads: int = 0) -> None:
         import onnxruntime  # the container has Triton's own backend instead
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         # Four networks share the cores, so an idle pool must sleep, not spin.
-        options.intra_op_num_threads = min(8, os.cpu_count() or 1)
+        options.intra_op_num_threads = threads or min(8, os.cpu_count() or 1)
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = ["CPUExecutionProvider"] if gpu is None else [(_CUDA, {"device_id": gpu})]
         self._session = onnxruntime.InferenceSession(graph, options, providers)

@@ -84,7 +84,7 @@ def test_the_web_page_runs_rooms_on_the_real_server(server, frames, tmp_path):
         wait_for(lambda: "wrote" in (tmp_path / "log").read_text())
     figures, _ = results(frames)
     assert figures["statuses"] and figures["unaccounted"] == 0
-    assert figures["memory_mb"][0]["pss"] > 100
+    assert figures["memory_mb"][0]["pss"] > 100 and figures["memory_mb"][0]["shm"] > 1
 
 
 def test_locust_names_a_server_that_is_down(frames):

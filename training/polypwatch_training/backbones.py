@@ -25,8 +25,8 @@ class Backbone(nn.Module):
         if self.frozen:
             self.body.requires_grad_(False)
         imagenet = 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-        self.register_buffer("mean", imagenet[0], persistent=False)
-        self.register_buffer("std", imagenet[1], persistent=False)
+        self.register_buffer("mean", imagenet[0, :, None, None], persistent=False)
+        self.register_buffer("std", imagenet[1, :, None, None], persistent=False)
         with torch.no_grad():
             maps = self.eval()(torch.zeros(1, recipe.size, recipe.size, 3))
         self.channels: list[int] = [features.shape[1] for features in maps]
@@ -34,8 +34,8 @@ class Backbone(nn.Module):
         self.train()
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        rgb = (images.float().flip(3) - self.mean) / self.std
-        return list(self.body(rgb.permute(0, 3, 1, 2)))
+        rgb = images.float().permute(0, 3, 1, 2).flip(1)  # planes first, which vectorises the rest
+        return list(self.body((rgb - self.mean) / self.std))
 
     def train(self, mode: bool = True) -> "Backbone":
         return super().train(mode and not self.frozen)  # frozen batch statistics stay frozen

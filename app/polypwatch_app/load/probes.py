@@ -1,10 +1,10 @@
 """What the server says of itself: its metrics and, if it is on this machine, its memory."""
 
 import re
-import shutil
 import urllib.request
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -41,17 +41,19 @@ def stage_figures(counters: Counters) -> dict[str, dict[str, float]]:
 
 
 def memory_mb(server: str) -> dict[str, float] | None:
-    """The PSS of the process that listens at `server` and of its children, and /dev/shm."""
+    """The PSS of the process that listens at `server` and its children, and their /dev/shm."""
     host, _, port = server.rpartition(":")
     if not is_loopback(host):
         return None
     for connection in psutil.net_connections("tcp"):
         if connection.pid and connection.status == "LISTEN" and connection.laddr.port == int(port):
-            with suppress(psutil.Error):  # another user's server, or one that is restarting
+            with suppress(psutil.Error, OSError):  # another user's server, or one that is stopping
                 triton = psutil.Process(connection.pid)
                 family = [triton, *triton.children(recursive=True)]
+                prefixes = re.findall(r"shm-region-prefix-name=(\w+)", " ".join(triton.cmdline()))
+                regions = [path for name in prefixes for path in Path("/dev/shm").glob(f"{name}*")]
                 return {
                     "pss": sum(process.memory_full_info().pss for process in family) / 1e6,
-                    "shm": shutil.disk_usage("/dev/shm").used / 1e6,
+                    "shm": sum(path.stat().st_size for path in regions) / 1e6,
                 }
     return None

@@ -1,0 +1,75 @@
+"""What the benchmarks share."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import tritonclient.grpc as triton
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from polypwatch.contract import PIPELINE, Tensors
+from polypwatch.transport import channel_arguments, to_inputs
+from polypwatch.wire import prepare
+from polypwatch_serving.local import run_pipeline
+from polypwatch_serving.server import TritonServer
+from polypwatch_serving.weights import DEFAULT_WEIGHTS
+from polypwatch_training.store import open_weights
+
+SECONDS = 8
+REFERENCE = open_weights(DEFAULT_WEIGHTS)
+
+
+def polyp_requests(video: Path | None) -> list[Tensors]:
+    """Encoded frames in which the detector finds a polyp."""
+    if video:
+        capture = cv2.VideoCapture(str(video))
+        frames = [frame for ok, frame in (capture.read() for _ in range(80)) if ok][::5]
+    else:
+        from polypwatch_app.synthetic import CLEAN_UNTIL_S, clip_frame
+
+        frames = [clip_frame(CLEAN_UNTIL_S + index / 5) for index in range(12)]
+    requests = [prepare(frame, force_detect=True).tensors() for frame in frames]
+    if not (found := [r for r in requests if run_pipeline(REFERENCE, r)["COUNT"].any()]):
+        raise SystemExit(f"{video} cannot be read, or its first frames show no polyp")
+    return found
+
+
+def rate(work: Callable[[int], object], threads: int = 1) -> float:
+    """Calls a second."""
+    work(0)
+    start = time.monotonic()
+
+    def loop(_: int) -> int:
+        count = 0
+        while time.monotonic() - start < SECONDS:
+            work(count := count + 1)
+        return count
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(loop, range(threads))) / (time.monotonic() - start)
+
+
+def served_rate(server: TritonServer, requests: Sequence[Tensors], callers: int) -> float:
+    with triton.InferenceServerClient(**channel_arguments(server.address, None)) as client:
+        return rate(
+            lambda index: client.infer(PIPELINE, to_inputs(requests[index % len(requests)])),
+            callers,
+        )
+
+
+@contextmanager
+def changed(repository: Path, change: Callable[[ModelConfig], object]) -> Iterator[Path]:
+    """A copy of a repository, with each member's config changed in place by `change`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(repository, Path(scratch, "models"))
+        for path in copy.glob("*/config.pbtxt"):
+            if (config := text_format.Parse(path.read_text(), ModelConfig())).name != PIPELINE:
+                change(config)
+                path.write_text(text_format.MessageToString(config))
+        yield copy
