@@ -40,7 +40,6 @@ def write_graph(network: nn.Module, member: Member, path: Path) -> None:
 
 def _gelu(x: Any, approximate: str = "none") -> Any:
     """In the one order of operations that ONNX Runtime fuses into a single pass."""
-    root_2, one, half = (
-        op.CastLike(op.Constant(value_float=value), x) for value in (math.sqrt(2), 1.0, 0.5)
-    )
+    constants: list[Any] = [op.Constant(value_float=value) for value in (math.sqrt(2), 1.0, 0.5)]
+    root_2, one, half = (op.CastLike(constant, x) for constant in constants)
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root_2)), one)), half)
