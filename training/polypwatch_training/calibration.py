@@ -22,6 +22,7 @@ from polypwatch_training.evaluation.observing import Observation, observe
 MIN_POLYPS = 30
 MIN_PER_CLASS = 5
 _USUAL_SHARE = 0.99  # of the labelled polyps, which must not count as novel
+_BLUR_MARGIN = 0.5  # the same picture, 30% darker, has half the variance
 Changes = dict[str, float]
 
 
@@ -121,7 +122,7 @@ def fit_gates(seen: Sequence[Observation], sensitivity: float) -> Changes:
         for gate, share in enumerate((0.2, 0.2, 0.6))
     )
     return {
-        "min_sharpness": sharpness,
+        "min_sharpness": _BLUR_MARGIN * sharpness,
         "max_obstruction": max(0.5, -clarity),
         "min_anomaly": anomaly,
     }

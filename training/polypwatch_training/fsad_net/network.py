@@ -10,6 +10,7 @@ from polypwatch_training.recipe import FsadRecipe
 
 EMBEDDING = 64
 MARGIN = 6.0  # a, in eq. 5
+_CELL_SHARE = 0.1
 
 
 class Encoding(NamedTuple):
@@ -45,6 +46,8 @@ class FsadNet(nn.Module):
     def __init__(self, recipe: FsadRecipe) -> None:
         super().__init__()
         self.encoder = Encoder(recipe)
+        self.locates = self.encoder.pools and not recipe.infomax_steps
+        """Whether boxes teach the embedding's first channel where the polyp is."""
         self.score = nn.Sequential(
             *(nn.Linear(EMBEDDING, 1000), nn.ReLU()),
             *(nn.Linear(1000, 200), nn.ReLU()),
@@ -54,7 +57,11 @@ class FsadNet(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
         """The anomaly score: `[batch, 1]`."""
-        return (self.score(self.encoder(images).embedding),)
+        embedding = self.encoder(images).embedding
+        deviation = self.score(embedding)
+        # The loss pins normal frames and faint polyps alike to 0, just where the threshold lies.
+        # The likeliest cell's logit still ranks them.
+        return (deviation + _CELL_SHARE * embedding[:, :1] if self.locates else deviation,)
 
 
 def deviation_loss(scores: Tensor, is_polyp: Tensor) -> Tensor:

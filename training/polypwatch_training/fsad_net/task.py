@@ -68,7 +68,7 @@ def fsad_tasks(network: FsadNet, recipe: FsadRecipe, frames: Sequence[Frame]) ->
             return deviation_loss(network.score(embedding)[:, 0].float(), is_polyp)
         embedding, local = network.encoder(images)
         total = deviation_loss(network.score(embedding)[:, 0].float(), is_polyp)
-        if network.encoder.pools and (known := cells != _UNKNOWN).any():
+        if network.locates and (known := cells != _UNKNOWN).any():
             # Boxes teach one channel where the polyp is, which no camera can give away.
             where = F.binary_cross_entropy_with_logits(local[:, 0].float()[known], cells[known])
             total = total + _CELL_WEIGHT * where
