@@ -26,6 +26,8 @@ from polypwatch_serving.progress import console
 
 grpc.experimental.gevent.init_gevent()  # before any channel opens, or rooms would take turns
 
+LAST_REPORT_TIMEOUT_S = 20
+
 
 class Run:
     """The state of the current test, in this process."""
@@ -33,6 +35,7 @@ class Run:
     load: Load
     recording = Recording()
     numbers = itertools.count()
+    last_reports = threading.Semaphore(0)
 
 
 class RoomUser(User):
@@ -120,6 +123,31 @@ def send_recording(data: dict[str, Any], **_: Any) -> None:
 @events.worker_report.add_listener
 def receive_recording(data: dict[str, Any], **_: Any) -> None:
     Run.recording.take_over(*data["recording"])
+
+
+@events.init.add_listener
+def listen_for_the_end(environment: Environment, **_: Any) -> None:
+    runner: Any = environment.runner
+
+    def send_last_report(**_: Any) -> None:
+        runner.stop()
+        runner.send_message("last_report", Run.recording.hand_over())
+
+    def receive_last_report(msg: Any, **_: Any) -> None:
+        Run.recording.take_over(*msg.data)
+        Run.last_reports.release()
+
+    runner.register_message("stop_rooms", send_last_report, concurrent=True)
+    runner.register_message("last_report", receive_last_report)
+
+
+@events.test_stopping.add_listener
+def wait_for_workers(environment: Environment, **_: Any) -> None:
+    """Locust itself would end the test before the workers have sent their last frames."""
+    if isinstance(runner := environment.runner, MasterRunner):
+        runner.send_message("stop_rooms")
+        for _worker in range(runner.worker_count):
+            Run.last_reports.acquire(timeout=LAST_REPORT_TIMEOUT_S)
 
 
 @events.test_stop.add_listener

@@ -24,9 +24,9 @@ class _Half(nn.Module):
         super().__init__()
         self.inner = inner.half()
 
-    def forward(self, values: Tensor | list[Tensor]) -> Any:
+    def forward(self, values: Tensor | list[Tensor], **options: Any) -> Any:
         halved = [x.half() for x in values] if isinstance(values, list) else values.half()
-        out = self.inner(halved)
+        out = self.inner(halved, **options)
         if isinstance(out, list):
             return [x.float() for x in out]
         return out.float() if isinstance(out, Tensor) else out  # the detector's head casts itself

@@ -15,7 +15,15 @@ from polypwatch_app.live.suite import load_rooms
 from polypwatch_app.live.web import listen
 from polypwatch_serving.server import TritonServer
 from support.frames import frame, moving, write_video
-from support.processes import POLYPWATCH, fetch, free_port, kill_triton, program, running, wait_for
+from support.processes import (
+    POLYPWATCH,
+    fetch,
+    free_port,
+    program,
+    running,
+    triton_process,
+    wait_for,
+)
 from support.rtsp import rtsp_camera
 
 TOKEN = "a-secret-of-the-tests"
@@ -121,7 +129,7 @@ def test_a_procedure_with_chime_mute_pause_and_report(suite, page):
 def test_the_video_goes_on_when_the_server_is_killed_and_markers_return(suite, page):
     page.goto(suite.url + "#1")
     wait_for(lambda: room(suite)["tracks"])
-    kill_triton(suite.server)
+    triton_process(suite.server).kill()
     expect(page.locator(".banner:visible")).to_have_text("ASSISTANCE IS OFF")
     submitted = room(suite)["counts"]["submitted"]
     wait_for(lambda: room(suite)["counts"]["submitted"] > submitted + 25)

@@ -10,7 +10,7 @@ import pytest
 from polypwatch import Room, State
 from polypwatch_serving.server import TritonServer
 from support.frames import BUMPS, holds, moving
-from support.processes import kill_triton, stub, wait_for
+from support.processes import triton_process, wait_for
 
 WORKING = (State.LIVE, State.DEGRADED)
 PATIENT_MS = 3000  # a busy test machine must not make answers stale
@@ -53,18 +53,18 @@ def own_server(repository):
 def test_a_hung_server_blocks_nothing_and_its_late_answers_are_dropped(own_server):
     with Room(own_server.address, stale_ms=1500) as room:
         feed_until(room, lambda view: view.tracks)
-        (detector := stub(own_server.process.pid, "afp_net")).suspend()
+        (hung := triton_process(own_server)).suspend()
         view = feed_until(room, lambda view: view.state == State.UNAVAILABLE)
         assert view.tracks == () and room.counts.pending <= 3 and room.counts.skipped
         time.sleep(0.3)
-        detector.resume()
+        hung.resume()
         feed_until(room, lambda view: room.counts.late and view.tracks)
 
 
 def test_a_killed_server_is_told_and_found_again(own_server):
     with Room(own_server.address, stale_ms=PATIENT_MS) as room:
         feed_until(room, lambda view: view.tracks)
-        kill_triton(own_server)
+        triton_process(own_server).kill()
         view = feed_until(room, lambda view: view.state == State.UNAVAILABLE)
         assert view.tracks == () and "cannot reach" in view.error
         own_server.stop()

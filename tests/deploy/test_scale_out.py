@@ -8,7 +8,16 @@ from polypwatch import TLS, Client, Room, State, UnreachableError
 from polypwatch_serving.endpoints import Endpoints
 from polypwatch_serving.server import TritonServer
 from support.frames import frame, moving
-from support.processes import ROOT, free_port, kill_triton, metric, program, run, running, wait_for
+from support.processes import (
+    ROOT,
+    free_port,
+    metric,
+    program,
+    run,
+    running,
+    triton_process,
+    wait_for,
+)
 
 CHART = ROOT / "deploy/helm"
 
@@ -71,7 +80,7 @@ def test_load_spreads_over_two_servers_and_rooms_outlive_one(
                 nameless.analyze(frame())
 
             wait_for(lambda: room.submit(moving(room.counts.submitted)).tracks)
-            kill_triton(first)
+            triton_process(first).kill()
             analysed = room.counts.analysed
             wait_for(
                 lambda: (

@@ -95,8 +95,8 @@ def stub(pid, model):
     return found
 
 
-def kill_triton(server):
-    next(p for p in family(server.process.pid) if p.name() == "tritonserver").kill()
+def triton_process(server):
+    return next(p for p in family(server.process.pid) if p.name() == "tritonserver")
 
 
 def survivors(processes):

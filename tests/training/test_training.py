@@ -25,7 +25,8 @@ from support.sites import FIVE_CLASSES, make_site
 
 TINY = {"blocks": 2, "size": 56, "batch_size": 16, "learning_rate": 3e-3}
 SMALL = {
-    "afp_net": TINY | {"size": 84, "channels": 32, "levels": 3, "steps": 90},
+    "afp_net": TINY
+    | {"size": 84, "channels": 32, "levels": 3, "steps": 90, "second_round_steps": 30},
     "fsad_net": TINY | {"steps": 50},
     "gate": TINY | {"steps": 30},
     "classifier": TINY | {"steps": 60},
@@ -177,6 +178,7 @@ def test_the_one_stage_detector_learns_classes_and_serves(site, tmp_path):
     detector = SMALL["afp_net"] | {
         "one_stage": load_recipe("one-stage").afp_net.one_stage,
         "steps": 140,
+        "second_round_steps": 0,
     }
     train(site, Recipe.model_validate(changes | {"afp_net": detector}), tmp_path / "weights")
     stages = open_weights(tmp_path / "weights")

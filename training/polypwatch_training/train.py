@@ -1,5 +1,6 @@
 """Train every network of a recipe, then calibrate them together."""
 
+import copy
 import hashlib
 import shutil
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from polypwatch.errors import BadInputError
 from polypwatch_serving.folders import replacing
 from polypwatch_serving.weights import NetworkName, tensor_file
 from polypwatch_training.afp_net.network import AfpNet
-from polypwatch_training.afp_net.task import detector_task
+from polypwatch_training.afp_net.task import detector_tasks
 from polypwatch_training.calibration import Goals, calibrate, check_unused
 from polypwatch_training.classifier.network import Classifier
 from polypwatch_training.classifier.task import classifier_task, fit_novelty
@@ -65,14 +66,17 @@ def train_networks(
 ) -> dict[NetworkName, dict[str, Tensor]]:
     """The tensors to store for each network. A changed recipe or data set starts afresh."""
     states: dict[NetworkName, dict[str, Tensor]] = {}
+    adapters: dict[str, Tensor] = {}
     for name in (name for name in names if name in recipe.networks):
         inputs = [recipe.seed, recipe.afp_net, recipe.networks[name], *frames]
         run = hashlib.sha256(repr(inputs).encode())
         torch.manual_seed(recipe.seed)
         network = build(name, recipe, len(classes))
-        _inherit_adapters(network, states.get("afp_net", {}))
+        _inherit_adapters(network, adapters)
         for task in tasks_for(network, recipe, frames, classes):
             fit(task, checkpoints / run.hexdigest()[:12], recipe.seed)
+            if task.name == "afp_net":
+                adapters = copy.deepcopy(trained_state(network, recipe.afp_net))
         states[name] = trained_state(network, recipe.networks[name])
         if isinstance(network, Classifier):
             novelty = fit_novelty(network, recipe.classifier.size, frames)
@@ -81,7 +85,7 @@ def train_networks(
 
 
 def _inherit_adapters(network: nn.Module, detector: dict[str, Tensor]) -> None:
-    """Start from the detector's adapters, which have seen every boxed polyp."""
+    """Start from the adapters of the detector's first round, which have seen every boxed polyp."""
     for name, value in network.state_dict().items():
         source = name.removeprefix("encoder.")
         if (".up." in name or ".down." in name) and source in detector:
@@ -92,7 +96,7 @@ def tasks_for(
     network: nn.Module, recipe: Recipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterable[Task]:
     if isinstance(network, AfpNet):
-        return [detector_task(network, recipe.afp_net, frames, classes)]
+        return detector_tasks(network, recipe.afp_net, frames, classes)
     if isinstance(network, FsadNet):
         return fsad_tasks(network, recipe.fsad_net, frames)
     if isinstance(network, Classifier):

@@ -1,23 +1,31 @@
 """What the detector is trained on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from polypwatch.picture import find_picture
+from polypwatch_serving.stills import read_image
+from polypwatch_serving.suppression import suppress
+from polypwatch_serving.views import frame_view
 from polypwatch_training.afp_net.assignment import Grid, Targets, assign
+from polypwatch_training.afp_net.grafting import graft
 from polypwatch_training.afp_net.loss import detection_loss
 from polypwatch_training.afp_net.network import AfpNet
 from polypwatch_training.data.augment import Scene, another_scope, load_scene, mosaic, reframe
-from polypwatch_training.data.manifest import Frame
+from polypwatch_training.data.manifest import Box, Frame
 from polypwatch_training.data.sampling import Pool
 from polypwatch_training.fitting import Task
 from polypwatch_training.recipe import DetectorRecipe
 
 NEGATIVE_SHARE = 0.27
 MOSAIC_SHARE = 0.15
+CLOSE_UP_SHARE = 0.1
+GRAFT_SHARE = 0.3
+_LIKELY, _SURE = 0.6, 0.95
 
 
 def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -> Targets:
@@ -33,22 +41,66 @@ def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -
     return Targets(*map(torch.stack, zip(*each, strict=True)))
 
 
-def detector_task(
+def detector_tasks(
     network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
-) -> Task:
+) -> Iterator[Task]:
+    """The second round is made once the first is trained, since the network labels for it."""
     boxed = [frame for frame in frames if frame.is_boxed]
-    polyps = Pool([frame for frame in boxed if frame.boxes], "frames with a boxed polyp")
-    normals = Pool([frame for frame in boxed if not frame.boxes], "polyp-free frames")
+    yield _task("afp_net", network, recipe, _Scenes(boxed, classes, recipe.size).plain)
+    if recipe.second_round_steps:
+        unboxed = [frame for frame in frames if frame.has_polyp and not frame.is_boxed]
+        scenes = _Scenes([*boxed, *box_frames(network, unboxed, recipe.size)], classes, recipe.size)
+        second = recipe.replace(steps=recipe.second_round_steps)
+        yield _task("afp_net_second_round", network, second, scenes.harder)
 
-    def draw(rng: Generator) -> Scene:
-        pool = normals if rng.random() < NEGATIVE_SHARE else polyps
-        return load_scene(pool.draw(rng), classes)
 
-    def make_scene(rng: Generator) -> Scene:
+@torch.no_grad()
+def box_frames(network: AfpNet, frames: Sequence[Frame], size: int) -> Iterator[Frame]:
+    """Model-label frames that are known to show a polyp: its likeliest box, and any sure ones."""
+    for frame in frames:
+        image = read_image(frame.file)
+        if frame.is_crop or not (picture := find_picture(image)):
+            continue
+        view = torch.from_numpy(frame_view(picture.crop(image), size))
+        xyxy, scores = (out[0].numpy() for out in network.eval()(view[None])[:2])
+        found = suppress(xyxy.clip(0, 1), scores, xyxy[:, :0], _LIKELY)
+        kept = found.xyxy[: max(1, (found.scores >= _SURE).sum())]
+        placed = kept * np.tile(picture[2:], 2) + np.tile(picture[:2], 2)
+        if len(placed):
+            yield frame.replace(boxes=tuple(Box(xyxy=box) for box in placed.tolist()))
+
+
+class _Scenes:
+    def __init__(self, frames: Sequence[Frame], classes: Sequence[str], size: int) -> None:
+        self.polyps = Pool([frame for frame in frames if frame.boxes], "frames with a boxed polyp")
+        self.normals = Pool([frame for frame in frames if not frame.boxes], "polyp-free frames")
+        self.classes, self.size = classes, size
+
+    def draw(self, rng: Generator, negative_share: float = NEGATIVE_SHARE) -> Scene:
+        pool = self.normals if rng.random() < negative_share else self.polyps
+        return load_scene(pool.draw(rng), self.classes)
+
+    def plain(self, rng: Generator) -> Scene:
         if rng.random() < MOSAIC_SHARE:
-            return mosaic([draw(rng) for _ in range(4)], recipe.size, rng)
-        return reframe(draw(rng), recipe.size, recipe.size, (0.85, 1.5), rng)
+            return mosaic([self.draw(rng) for _ in range(4)], self.size, rng)
+        return reframe(self.draw(rng), self.size, self.size, (0.85, 1.5), rng)
 
+    def harder(self, rng: Generator) -> Scene:
+        """Also close-ups, and grafts."""
+        (rng,) = rng.spawn(1)  # or the first round's frames would come again, in its order
+        if (chance := rng.random()) < CLOSE_UP_SHARE:
+            return reframe(self.draw(rng), self.size, self.size, (1.5, 2.4), rng)
+        if chance > CLOSE_UP_SHARE + GRAFT_SHARE:
+            return self.plain(rng)
+        scene = reframe(self.draw(rng, 0.7), self.size, self.size, (0.95, 1.4), rng)
+        for negative_share in (0, 0, 1):
+            scene = graft(scene, self.draw(rng, negative_share), rng)
+        return scene
+
+
+def _task(
+    name: str, network: AfpNet, recipe: DetectorRecipe, make_scene: Callable[[Generator], Scene]
+) -> Task:
     def make_batch(rng: Generator) -> tuple[Tensor, Targets]:
         scenes = [another_scope(make_scene(rng), rng) for _ in range(recipe.batch_size)]
         images = torch.from_numpy(np.stack([scene.image for scene in scenes]))
@@ -58,4 +110,4 @@ def detector_task(
         images, targets = batch
         return detection_loss(network.predict(images), targets, network.own_grid, recipe)
 
-    return Task("afp_net", network, recipe, make_batch, loss)
+    return Task(name, network, recipe, make_batch, loss)
