@@ -11,7 +11,7 @@ from polypwatch_training.fsad_net.network import FsadNet
 from polypwatch_training.fsad_net.task import fsad_tasks
 from polypwatch_training.recipe import FsadRecipe, load_recipe
 
-SHORT = {"batch_size": 16, "steps": 120, "polyp_frames": 40, "learning_rate": 5e-4}
+SHORT = {"batch_size": 16, "steps": 300, "polyp_frames": 40, "learning_rate": 5e-4}
 VARIANTS = {
     "Four layers, Deep InfoMax, 64 px": load_recipe("paper").fsad_net.replace(
         infomax_steps=300, **SHORT

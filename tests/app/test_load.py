@@ -80,7 +80,7 @@ def test_the_web_page_runs_rooms_on_the_real_server(server, frames, tmp_path):
         form = urllib.parse.urlencode({"user_count": 2, "spawn_rate": 9, "host": server.address})
         assert fetch(port, "/swarm", method="POST", body=form.encode())[0] == 200
         wait_for(lambda: b"room 2" in fetch(port, "/stats/requests")[1])
-        fetch(port, "/stop")
+        assert fetch(port, "/stop", method="POST")[0] == 200
         wait_for(lambda: "wrote" in (tmp_path / "log").read_text())
     figures, _ = results(frames)
     assert figures["statuses"] and figures["unaccounted"] == 0
