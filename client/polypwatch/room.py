@@ -72,7 +72,13 @@ class _Capture(NamedTuple):
 
 
 class Room:
-    """Sends the newest frame whenever fewer than `max_in_flight` are on their way."""
+    """Sends the newest frame whenever fewer than `max_in_flight` are on their way.
+
+    While answers are slow it keeps only one in flight: more would lengthen the server's queue
+    until every room's answers came too late to use.
+    """
+
+    _yields = True
 
     def __init__(
         self,
@@ -101,6 +107,7 @@ class Room:
         self._arrivals: deque[float] = deque(maxlen=1000)
         self._submitted_s = self._result_s = self._trouble_s = -math.inf
         self._delay_s = 0.0
+        self._in_flight, self._is_congested = 0, False
         self._error: PolypWatchError | None = None
         self._closed = threading.Event()
         self._senders = [
@@ -211,13 +218,23 @@ class Room:
                 pause_s = 0.0
 
     def _take(self) -> _Capture | None:
+        def may_send() -> bool:
+            return bool(self._waiting) and not (self._is_congested and self._in_flight)
+
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed.is_set())
+            self._changed.wait_for(lambda: may_send() or self._closed.is_set())
             capture, self._waiting = self._waiting, None
+            self._in_flight += capture is not None
             return capture
+
+    def _land(self, capture: _Capture) -> None:
+        self._in_flight -= 1
+        self._is_congested = self._yields and time.monotonic() - capture.time_s > self._stale_s / 2
+        self._changed.notify_all()
 
     def _accept(self, result: Result, capture: _Capture, look: Look) -> None:
         with self._changed:
+            self._land(capture)
             now = time.monotonic()
             self._error = None
             if too_old := now - capture.time_s > self._stale_s:
@@ -236,6 +253,7 @@ class Room:
 
     def _fail(self, error: PolypWatchError, capture: _Capture) -> None:
         with self._changed:
+            self._land(capture)
             self._settle(
                 capture.time_s, "refused" if isinstance(error, OverloadedError) else "failed"
             )

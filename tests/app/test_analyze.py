@@ -14,6 +14,7 @@ from polypwatch_app import analysis, synthetic
 from polypwatch_app.inputs import Input
 from polypwatch_app.overlay import draw_markers
 from polypwatch_app.procedure import Procedure
+from polypwatch_app.report import write_report
 from polypwatch_app.video.reading import VideoFile
 from support.frames import frame, holds, moving, result, write_video
 from support.processes import POLYPWATCH, free_port, polypwatch, program, run, running, wait_for
@@ -144,7 +145,7 @@ def test_drawing_leaves_other_pixels_unchanged(xyxy):
     assert xyxy[1] - 90 < rows.min() and rows.max() < xyxy[3] + 90 and xyxy[0] - 280 < columns.min()
 
 
-def test_the_timeline_counts_silence_as_unanalysed():
+def test_the_timeline_counts_silence_as_unanalysed(tmp_path):
     procedure = Procedure("room", start_s=100)
     for time_s, answer in [
         (100.5, result()),
@@ -160,6 +161,8 @@ def test_the_timeline_counts_silence_as_unanalysed():
         "obscured": 0.5,
         "unanalysed": 9.5,
     }
+    page = write_report(procedure.summary(111.5), tmp_path / "room").read_text()
+    assert "Not analysed:</strong> 83% of the time" in page
 
 
 def test_a_real_clip_gets_its_polyp_boxed_and_classified(server, public_data, tmp_path):

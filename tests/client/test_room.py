@@ -10,6 +10,7 @@ import pytest
 from polypwatch import Room, State
 from polypwatch_serving.server import TritonServer
 from support.frames import BUMPS, holds, moving
+from support.mock_server import replaying
 from support.processes import triton_process, wait_for
 
 WORKING = (State.LIVE, State.DEGRADED)
@@ -42,6 +43,12 @@ def test_a_black_screen_is_no_signal(server):
     with Room(server.address, stale_ms=PATIENT_MS) as room:
         wait_for(lambda: room.submit(np.zeros((480, 640, 3), np.uint8)) and room.counts.analysed)
         assert room.view().state == State.NO_SIGNAL
+
+
+def test_a_room_keeps_one_frame_in_flight_while_answers_are_slow(server):
+    with replaying(server.address, delay_s=0.3) as slow, Room(slow.address) as room:
+        feed_until(room, lambda _: slow.calls > 6)
+    assert slow.company[2:7] == [0] * 5
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,7 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
             self.answer = client.infer(PIPELINE, to_inputs(prepare(frame()).tensors()))
         self.delay_s, self.calls, self.awake = delay_s, 0, threading.Event()
         self.awake.set()
+        self._busy, self.company = [], []  # how many calls each one found under way
 
     def freeze(self, seconds):
         self.awake.clear()
@@ -31,8 +32,11 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
 
     def ModelInfer(self, request, context):
         self.calls += 1
+        self.company.append(len(self._busy))
+        self._busy.append(request)
         time.sleep(self.delay_s)
         self.awake.wait()
+        self._busy.pop()
         return self.answer.get_response()
 
     def ModelReady(self, request, context):

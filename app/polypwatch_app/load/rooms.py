@@ -59,7 +59,7 @@ class SimulatedRoom(Room):
         self._load, self._number, self._record = load, number, record
         self._interval_s = 1 / (load.fps * (_GREEDY_RATE if greedy else 1))
         self._lags_s: dict[float, float] = {}
-        self.captured = 0
+        self._yields, self.captured = not greedy, 0
 
     def play(self, stop: threading.Event) -> None:
         """Capture until `stop`, then wait for the frames that are on their way, and close."""

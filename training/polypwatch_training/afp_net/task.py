@@ -15,6 +15,7 @@ from polypwatch_training.afp_net.assignment import Grid, Targets, assign
 from polypwatch_training.afp_net.grafting import graft
 from polypwatch_training.afp_net.loss import detection_loss
 from polypwatch_training.afp_net.network import AfpNet
+from polypwatch_training.afp_net.spreading import spread
 from polypwatch_training.data.augment import Scene, another_scope, load_scene, mosaic, reframe
 from polypwatch_training.data.manifest import Box, Frame
 from polypwatch_training.data.sampling import Pool
@@ -24,7 +25,8 @@ from polypwatch_training.recipe import DetectorRecipe
 NEGATIVE_SHARE = 0.27
 MOSAIC_SHARE = 0.15
 CLOSE_UP_SHARE = 0.1
-GRAFT_SHARE = 0.3
+GRAFT_SHARE = 0.2
+SPREAD_SHARE = 0.2
 _LIKELY, _SURE = 0.6, 0.95
 
 
@@ -86,13 +88,15 @@ class _Scenes:
         return reframe(self.draw(rng), self.size, self.size, (0.85, 1.5), rng)
 
     def harder(self, rng: Generator) -> Scene:
-        """Also close-ups, and grafts."""
+        """Also close-ups, grafts and flat lesions."""
         (rng,) = rng.spawn(1)  # or the first round's frames would come again, in its order
         if (chance := rng.random()) < CLOSE_UP_SHARE:
             return reframe(self.draw(rng), self.size, self.size, (1.5, 2.4), rng)
-        if chance > CLOSE_UP_SHARE + GRAFT_SHARE:
+        if chance > CLOSE_UP_SHARE + GRAFT_SHARE + SPREAD_SHARE:
             return self.plain(rng)
         scene = reframe(self.draw(rng, 0.7), self.size, self.size, (0.95, 1.4), rng)
+        if chance > CLOSE_UP_SHARE + GRAFT_SHARE:
+            return spread(scene, self.draw(rng, 0.25), rng)
         for negative_share in (0, 0, 1):
             scene = graft(scene, self.draw(rng, negative_share), rng)
         return scene
