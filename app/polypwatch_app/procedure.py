@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from polypwatch import Result, Status, Track
-from polypwatch.contract import Array
+from polypwatch.contract import XYXY, Array
 from polypwatch.imaging import bound
 from polypwatch_app.overlay import draw_marker
 
@@ -46,7 +46,7 @@ class Procedure:
     def add(
         self, frame: Array, time_s: float, result: Result | None, tracks: Sequence[Track]
     ) -> None:
-        """Call it before markers are drawn on `frame`. No result means no assistance."""
+        """`frame` is the one that `result` answers, unmarked. No result means no assistance."""
         self._advance(time_s, _kind(result))
         if result is None or result.picture is None:
             return
@@ -54,11 +54,12 @@ class Procedure:
         for track in tracks:
             finding = self._findings.setdefault(track.id, _Finding(track, time_s))
             finding.track = track
-            # A sure detection in a sharp frame, with a box that has not had time to drift.
-            merit = track.score * math.log1p(result.sharpness) - 5 * (time_s - track.last_seen_s)
+            # The best is a sure detection in a sharp frame. A track that coasts has only a guess.
+            seen = next((polyp for polyp in result.polyps if polyp.score == track.score), None)
+            merit = seen.score * math.log1p(result.sharpness) if seen else -1
             if merit > finding.merit:
-                finding.merit, finding.picture_s = merit, time_s
-                finding.jpeg = _picture(frame, result, track)
+                finding.merit, finding.picture_s = merit, track.last_seen_s
+                finding.jpeg = _picture(frame, result, (seen or track).xyxy)
 
     def summary(self, end_s: float, note: str | None = None) -> dict[str, Any]:
         """The report's content. `note` says why a record is incomplete."""
@@ -114,10 +115,10 @@ def _kind(result: Result | None) -> str:
     return str(result.gate) if result.gate in (Status.BLURRY, Status.OBSCURED) else "clear"
 
 
-def _picture(frame: Array, result: Result, track: Track) -> bytes:
+def _picture(frame: Array, result: Result, xyxy: XYXY) -> bytes:
     """The endoscope's picture alone: the rest of the screen may name the patient."""
     assert result.picture
     image = bound(result.picture.crop(frame), _PICTURE_SIDE).copy()
-    box = (np.array(track.xyxy) - result.picture[:2] * 2) * len(image) / result.picture.height
+    box = (np.array(xyxy) - result.picture[:2] * 2) * len(image) / result.picture.height
     draw_marker(image, tuple(box))
     return cv2.imencode(".jpg", image)[1].tobytes()

@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import tracemalloc
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from polypwatch_app.overlay import draw_markers
 from polypwatch_app.procedure import Procedure
 from polypwatch_app.report import write_report
 from polypwatch_app.video.reading import VideoFile
-from support.frames import frame, holds, moving, result, write_video
+from support.frames import frame, holds, moving, polyp, result, write_video
 from support.processes import POLYPWATCH, free_port, polypwatch, program, run, running, wait_for
 
 
@@ -45,18 +46,18 @@ def test_the_demo_clip(server, tmp_path):
     assert set(rows[-1]["polyps"][0]) == {"xyxy", "score", "label", "confidence", "entropy"}
 
     report = json.loads((out / f"{clip.stem}.report.json").read_text())
-    (polyp,) = report["polyps"]
+    (found,) = report["polyps"]
     assert report["seconds"]["blurry"] == pytest.approx(1, abs=0.05) and sum(
         report["seconds"].values()
     ) == pytest.approx(5.6)
-    assert 2.6 <= polyp["first_seen_s"] < polyp["alert_s"] < polyp["last_seen_s"]
+    assert 2.6 <= found["first_seen_s"] < found["alert_s"] < found["last_seen_s"]
     assert report["model_versions"] == [rows[0]["model_version"]]
     picture = cv2.imdecode(
-        np.frombuffer(base64.b64decode(polyp["picture"].split(",")[1]), np.uint8), 1
+        np.frombuffer(base64.b64decode(found["picture"].split(",")[1]), np.uint8), 1
     )
     assert picture.shape[1::-1] == pytest.approx(synthetic.PICTURE[2:], abs=10)  # no side panel
     page = (out / f"{clip.stem}.report.html").read_text()
-    assert polyp["picture"] in page and "&lt;b&gt;demo" in page and "://" not in page
+    assert found["picture"] in page and "&lt;b&gt;demo" in page and "://" not in page
 
 
 def test_bad_inputs_are_named_and_the_rest_are_done(server, tmp_path):
@@ -163,6 +164,16 @@ def test_the_timeline_counts_silence_as_unanalysed(tmp_path):
     }
     page = write_report(procedure.summary(111.5), tmp_path / "room").read_text()
     assert "Not analysed:</strong> 83% of the time" in page
+
+
+def test_the_reports_picture_is_from_a_sighting_and_not_from_a_guess():
+    procedure, seen = Procedure("room"), polyp()
+    track = Track(1, seen.xyxy, seen.score, None, None, 0, 1)
+    procedure.add(frame(), 1.2, replace(result(seen), sharpness=50), [track])
+    procedure.add(
+        frame(0), 1.3, replace(result(), sharpness=9000), [replace(track, last_seen_s=1.1)]
+    )
+    assert procedure.summary(2)["polyps"][0]["picture_s"] == 1
 
 
 def test_a_real_clip_gets_its_polyp_boxed_and_classified(server, public_data, tmp_path):

@@ -26,6 +26,7 @@ from polypwatch_app.report import write_report
 _RETRY_S = 0.5
 _SIGNAL_S = 0.9
 _RATE_WINDOW_S = 2.0
+_RECENT_FRAMES = 16  # the report shows the frame that was analysed, which is by then an old one
 
 
 class _Shown(NamedTuple):
@@ -43,6 +44,7 @@ class Station:
         self._shown: _Shown | None = None
         self._screen, self._showing = Screen(spec.picture), threading.Lock()
         self._arrivals: deque[float] = deque(maxlen=500)
+        self._recent: deque[tuple[float, Array]] = deque(maxlen=_RECENT_FRAMES)
         self._paused, self._alerts = False, 0
         self._source_error: str | None = None
         self._procedure: Procedure | None = None
@@ -130,12 +132,15 @@ class Station:
             self._stop.wait(_RETRY_S)
 
     def _take(self, frame: Array) -> None:
+        self._recent.append((time.monotonic(), frame))
         view = None if self._paused else self._room.submit(frame)
         tracks = view.tracks if view else ()
         with self._lock:
             now = time.monotonic()
             if self._procedure is not None:
-                self._procedure.add(frame, now, view.result if view else None, tracks)
+                seen_s = max((track.last_seen_s for track in tracks), default=now)
+                _, answered = min(self._recent, key=lambda recent: abs(recent[0] - seen_s))
+                self._procedure.add(answered, now, view.result if view else None, tracks)
         self._alerts += len(view.alerts) if view else 0
         self._shown, self._source_error = _Shown(frame, tracks), None
         self._arrivals.append(now)
