@@ -1,55 +1,44 @@
-"""Paint the flat, spreading lesions that public data lacks: a polyp's surface without its shape."""
+"""Paint the flat, granular, laterally spreading lesions that public data lacks."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from polypwatch.boxes import areas, iou
+from polypwatch.boxes import iou
 from polypwatch.contract import Array
-from polypwatch.imaging import resize
 from polypwatch.picture import Rect
 from polypwatch_training.data.augment import NO_LABEL, Scene
 
 _WIDTH = (0.3, 0.85)  # of the host
-_DARKEST = 60
-_PLAIN = 0.045  # a surface with less contrast would pass for a blur, so it is given granules
-_PALER = np.array([1, 1, 0.4])
+_DARKEST = 40
+_DECOY_SHARE = 0.2
+_ABSORBED = np.array([1.2, 1.2, 0.6])  # BGR: grooves are redder, and a pale lesion less red
 
 
-def spread(host: Scene, donor: Scene, rng: Generator) -> Scene:
-    """Lay the surface of the donor's largest polyp on the host's wall, in the host's light.
+def spread(host: Scene, rng: Generator) -> Scene:
+    """Lay granules on the host's wall, in the host's light, if there is a place for them.
 
-    A donor with no polyp gives its mucosa, so that an edge is no sign of a polyp.
+    Some hosts get a blurred patch and no box, or the network would take any blur for a lesion.
     """
-    side, has_polyp = len(host.image), len(donor.xyxy) > 0
+    side = len(host.image)
     size = (np.minimum(rng.uniform(*_WIDTH) * rng.uniform(0.7, 1.2, 2), 0.95) * side).astype(int)
     corner = rng.integers(0, side - size + 1)
     place, image = Rect(*corner.tolist(), *size.tolist()), host.image.copy()
-    under, surface = place.crop(image), _surface(donor)
+    under = place.crop(image)
     cover = _outline(place, rng) * (under.max(axis=2) >= _DARKEST)
-    is_taken = iou(np.r_[corner, corner + size][None], host.xyxy).any()
-    if is_taken or cover.mean() < 0.55 or not surface.size or surface.max(axis=2).min() < 20:
+    if cover.mean() < 0.5 or iou(np.r_[corner, corner + size][None], host.xyxy).any():
         return host
-    surface = resize(surface, *size).astype(np.float32) + 8
-    pattern = surface / cv2.GaussianBlur(surface, (0, 0), size.min() / 10)
-    if has_polyp:
-        if np.median(abs(pattern - 1)) < _PLAIN or rng.random() < 0.4:
-            pattern = pattern * _granules(place, side * rng.uniform(0.035, 0.12), rng)
-        pattern = pattern * np.exp(rng.uniform(-0.1, 0.22) * _PALER)
-    light = cv2.GaussianBlur(under.astype(np.float32), (0, 0), side / 60)
-    under[:] = (under + cover[..., None] * (light * pattern - under)).clip(0, 255)
-    if not has_polyp:
+    light = cv2.GaussianBlur(under.astype(np.float32), (0, 0), side * rng.uniform(0.005, 0.015))
+    painted = light + rng.uniform(0.1, 0.6) * (under - light)
+    if is_lesion := rng.random() > _DECOY_SHARE:
+        shade = _granules(place, side * rng.uniform(0.035, 0.11), rng) + rng.uniform(0, 0.2)
+        painted = painted * np.exp(shade[..., None] * _ABSORBED)
+    under[:] = (under + cover[..., None] * (painted - under)).clip(0, 255)
+    if not is_lesion:
         return host._replace(image=image)
     x, y, width, height = cv2.boundingRect((cover > 0.5).astype(np.uint8))
-    box = np.tile(corner + np.array([x, y]), 2) + np.array([0, 0, width, height])
+    box = np.tile(corner, 2) + np.array([x, y, x + width, y + height])
     return Scene(image, np.r_[host.xyxy, [box]], np.r_[host.labels, NO_LABEL])
-
-
-def _surface(donor: Scene) -> Array:
-    whole = np.r_[0, 0, donor.image.shape[1::-1]]
-    box = donor.xyxy[areas(donor.xyxy).argmax()] if len(donor.xyxy) else whole
-    x1, y1, x2, y2 = (box + 0.16 * np.r_[box[2:] - box[:2], box[:2] - box[2:]]).clip(0).astype(int)
-    return donor.image[y1:y2, x1:x2]
 
 
 def _noise(place: Rect, cells: int, rng: Generator) -> Array:
@@ -59,22 +48,25 @@ def _noise(place: Rect, cells: int, rng: Generator) -> Array:
 def _outline(place: Rect, rng: Generator) -> Array:
     """A ragged ellipse with a soft edge, from 0 outside to 1 inside."""
     radius = np.hypot(np.linspace(-1, 1, place.width), np.linspace(-1, 1, place.height)[:, None])
-    inside = 0.95 - radius + 0.08 * _noise(place, 7, rng)
-    return np.asarray(np.clip(inside / rng.uniform(0.02, 0.12), 0, 1))
+    inside = 1 - radius + 0.1 * _noise(place, 7, rng)
+    return np.asarray(np.clip(inside / rng.uniform(0.02, 0.15), 0, 1))
 
 
 def _granules(place: Rect, width: float, rng: Generator) -> Array:
-    """The shading of low domes of about that width: Voronoi cells, with broken grooves between."""
-    count, squash = int(place.width * place.height / width**2) + 2, rng.uniform(0.6, 1.6)
-    y, x = (axis + 0.12 * width * _noise(place, 14, rng) for axis in np.indices(place[:1:-1]))
-    seeds = rng.uniform(0, place[2:], (count, 2))
-    distances = np.hypot(squash * (x[..., None] - seeds[:, 0]), y[..., None] - seeds[:, 1])
-    nearest = np.partition(distances, 1, axis=2)
-    gap = (nearest[..., 1] - nearest[..., 0]) / width
-    depth = rng.uniform(0.12, 0.4) * np.clip(0.8 + 0.45 * _noise(place, 9, rng), 0, 1.4)
-    grooves = depth * np.exp(-gap / rng.uniform(0.08, 0.25))
-    relief = cv2.GaussianBlur(np.sqrt(gap), (0, 0), width / 10)
-    lit = width * np.tensordot(rng.normal(0, 0.03, 2), np.gradient(relief), 1)
-    return np.asarray(
-        np.exp(lit[..., None] - (grooves - grooves.mean())[..., None] * (1.2, 1.2, 0.7))
+    """The log shading of low domes of about that width: Voronoi cells with broken grooves."""
+    y, x = (
+        axis + width * (0.3 * _noise(place, 4, rng) + 0.045 * _noise(place, 24, rng))
+        for axis in np.indices((place.height, place.width))
     )
+    seeds = rng.uniform(0, place[2:], (int(place.width * place.height / width**2) + 2, 2))
+    across, down = x[..., None] - seeds[:, 0], y[..., None] - seeds[:, 1]
+    squash, shear = rng.uniform(0.55, 1.6), rng.uniform(-0.6, 0.6)
+    nearest = np.partition(np.hypot(squash * across + shear * down, down), 1, axis=2)
+    gap = (nearest[..., 1] - nearest[..., 0]) / width
+    broken = np.clip(0.8 + 0.25 * _noise(place, 5, rng) + 0.22 * _noise(place, 20, rng), 0, 1.4)
+    grooves = rng.uniform(0.25, 0.7) * broken * np.exp(-gap / rng.uniform(0.08, 0.25))
+    relief = cv2.GaussianBlur(np.sqrt(gap), (0, 0), width / 10)
+    lit = width * np.tensordot(rng.normal(0, 0.025, 2), np.gradient(relief), 1)
+    pits = rng.uniform(0, 0.05) * _noise(place, place.width // 2, rng)
+    shade = lit + pits + grooves.mean() - grooves
+    return np.asarray(shade + rng.uniform(0, 1) * (shade - cv2.GaussianBlur(shade, (0, 0), 1.2)))

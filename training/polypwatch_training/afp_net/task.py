@@ -25,8 +25,8 @@ from polypwatch_training.recipe import DetectorRecipe
 NEGATIVE_SHARE = 0.27
 MOSAIC_SHARE = 0.15
 CLOSE_UP_SHARE = 0.1
-GRAFT_SHARE = 0.2
-SPREAD_SHARE = 0.2
+GRAFT_SHARE = 0.3
+SPREAD_SHARE = 0.3
 _LIKELY, _SURE = 0.6, 0.95
 
 
@@ -46,14 +46,17 @@ def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -
 def detector_tasks(
     network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterator[Task]:
-    """The second round is made once the first is trained, since the network labels for it."""
+    """Fit each round before taking the next, since the first labels frames for the others."""
     boxed = [frame for frame in frames if frame.is_boxed]
     yield _task("afp_net", network, recipe, _Scenes(boxed, classes, recipe.size).plain)
-    if recipe.second_round_steps:
-        unboxed = [frame for frame in frames if frame.has_polyp and not frame.is_boxed]
-        scenes = _Scenes([*boxed, *box_frames(network, unboxed, recipe.size)], classes, recipe.size)
-        second = recipe.replace(steps=recipe.second_round_steps)
-        yield _task("afp_net_second_round", network, second, scenes.harder)
+    if not recipe.second_round_steps:
+        return
+    unboxed = [frame for frame in frames if frame.has_polyp and not frame.is_boxed]
+    scenes = _Scenes([*boxed, *box_frames(network, unboxed, recipe.size)], classes, recipe.size)
+    second = recipe.replace(steps=recipe.second_round_steps)
+    yield _task("afp_net_second_round", network, second, scenes.harder)
+    third = second.replace(steps=-(-second.steps // 3), learning_rate=second.learning_rate / 2)
+    yield _task("afp_net_third_round", network, third, scenes.with_flat_lesions)
 
 
 @torch.no_grad()
@@ -88,18 +91,22 @@ class _Scenes:
         return reframe(self.draw(rng), self.size, self.size, (0.85, 1.5), rng)
 
     def harder(self, rng: Generator) -> Scene:
-        """Also close-ups, grafts and flat lesions."""
+        """Also close-ups, and grafts."""
         (rng,) = rng.spawn(1)  # or the first round's frames would come again, in its order
         if (chance := rng.random()) < CLOSE_UP_SHARE:
             return reframe(self.draw(rng), self.size, self.size, (1.5, 2.4), rng)
-        if chance > CLOSE_UP_SHARE + GRAFT_SHARE + SPREAD_SHARE:
+        if chance > CLOSE_UP_SHARE + GRAFT_SHARE:
             return self.plain(rng)
         scene = reframe(self.draw(rng, 0.7), self.size, self.size, (0.95, 1.4), rng)
-        if chance > CLOSE_UP_SHARE + GRAFT_SHARE:
-            return spread(scene, self.draw(rng, 0.25), rng)
         for negative_share in (0, 0, 1):
             scene = graft(scene, self.draw(rng, negative_share), rng)
         return scene
+
+    def with_flat_lesions(self, rng: Generator) -> Scene:
+        (rng,) = rng.spawn(1)
+        if (chance := rng.random()) > SPREAD_SHARE:
+            return self.harder(rng) if chance > (1 + SPREAD_SHARE) / 2 else self.plain(rng)
+        return spread(reframe(self.draw(rng, 0.9), self.size, self.size, (0.95, 1.4), rng), rng)
 
 
 def _task(
