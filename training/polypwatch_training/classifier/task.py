@@ -27,6 +27,13 @@ def _polyps(frames: Sequence[Frame]) -> list[tuple[Frame, Box]]:
     return [(frame, box) for frame in frames for box in frame.boxes or ()]
 
 
+def _varied_crop(image: Array, box: Box, size: int, rng: Generator) -> Array:
+    xyxy = np.array(box.xyxy)
+    xyxy += np.tile(xyxy[2:] - xyxy[:2], 2) * rng.normal(0, _JITTER, 4)
+    crop = degrade(recolour(polyp_view(image, xyxy, size), rng, strength=0.6), rng, strength=0.5)
+    return flip(Scene(crop, np.empty((0, 4)), np.empty(0)), rng).image
+
+
 def classifier_task(
     network: Classifier, recipe: ClassifierRecipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Task:
@@ -37,11 +44,7 @@ def classifier_task(
 
     def crop(index: int, rng: Generator) -> Array:
         frame, box = examples[index]
-        xyxy = np.array(box.xyxy)
-        xyxy += np.tile(xyxy[2:] - xyxy[:2], 2) * rng.normal(0, _JITTER, 4)
-        image = polyp_view(read_image(frame.file), xyxy, recipe.size)
-        image = degrade(recolour(image, rng, strength=0.6), rng, strength=0.5)
-        return flip(Scene(image, np.empty((0, 4)), np.empty(0)), rng).image
+        return _varied_crop(read_image(frame.file), box, recipe.size, rng)
 
     def make_batch(rng: Generator) -> tuple[Tensor, Tensor]:
         chosen = rng.integers(len(examples), size=recipe.batch_size)
@@ -57,14 +60,16 @@ def classifier_task(
 
 @torch.no_grad()
 def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Novelty:
-    """Describe the training split's polyps, with or without a diagnosis."""
-    polyps = _polyps(frames)
+    """Describe the training split's polyps, with or without a diagnosis.
+
+    Features are those of crops varied as in training, or compressed video would count as novel.
+    The tint is the frame's own, since it is there to tell the kinds of light apart.
+    """
+    polyps, rng = _polyps(frames), np.random.default_rng(0)
     features, colours = [], []
-    for index in track(
-        np.random.default_rng(0).permutation(len(polyps))[:_REFERENCE_CROPS].tolist(), "novelty"
-    ):
+    for index in track(rng.permutation(len(polyps))[:_REFERENCE_CROPS].tolist(), "novelty"):
         frame, box = polyps[index]
-        crop = polyp_view(read_image(frame.file), np.array(box.xyxy), size)
+        crop = _varied_crop(image := read_image(frame.file), box, size, rng)
         features.append(network(torch.from_numpy(crop[None]))[0][0].numpy())
-        colours.append(colour(crop))
+        colours.append(colour(polyp_view(image, np.array(box.xyxy), size)))
     return Novelty(Gaussian.fit(np.stack(features)), Gaussian.fit(np.stack(colours)))
