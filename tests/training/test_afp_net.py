@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polypwatch_training.afp_net.assignment import Targets, assign, cosine_factor, decode, make_grid
-from polypwatch_training.afp_net.loss import detection_loss
+from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet, ContextEnhancement, Prediction
 from polypwatch_training.recipe import DetectorRecipe, load_recipe
 
@@ -70,11 +70,11 @@ def test_an_overlap_goes_to_the_smaller_box():
 
 
 @given(*[st.floats(0, 250)] * 2, *[st.floats(1, 300)] * 2)
-def test_every_box_has_a_positive_point_that_decodes_to_it(x, y, width, height):
+def test_every_box_has_a_positive_point_and_all_its_points_decode_to_it(x, y, width, height):
     box = (x, y, min(x + width, 320), min(y + height, 320))
     targets = targets_of(box)
-    decoded = decode(targets.offsets, GRID)[targets.positive] * 320
-    assert len(decoded) and torch.allclose(
+    decoded = decode(targets.offsets, GRID)[~targets.negative] * 320
+    assert targets.positive.any() and torch.allclose(
         decoded, torch.tensor(box, dtype=torch.float32), atol=0.01
     )
     assert not (targets.positive & targets.negative).any()
@@ -105,6 +105,21 @@ def test_the_loss_of_one_positive_one_ignored_and_four_negative_points(switches,
     recipe = DetectorRecipe(giou_weight=0, **switches)
     loss = detection_loss(Prediction(logits, offsets, torch.zeros(1, 6, 5)), targets, GRID, recipe)
     assert float(loss) == pytest.approx(expected + LOCALISATION, rel=1e-5)
+
+
+def test_an_ignored_point_belongs_to_the_box_that_shields_it():
+    targets = targets_of((10, 10, 60, 60), (200, 200, 280, 280))
+    ignored = ~targets.positive & ~targets.negative
+    assert ignored.any() and (targets.labels == (GRID.xy[:, 0] > 0.4))[ignored].all()
+
+
+def test_boxes_count_by_their_scores_unless_they_are_negative():
+    offsets, index = torch.zeros(1, 4, 4), torch.arange(4)[None]
+    offsets[0, 1:, 2] = math.log(2)  # twice as wide: an IoU of a half
+    prediction = Prediction(torch.tensor([[0.9, 0.6, 0.5, 0.9]]).logit(), offsets, offsets[..., :0])
+    targets = Targets(index == 0, index == 3, offsets * 0, index * 0, index * 0)
+    loss = confident_box_loss(prediction, targets, make_grid([2]))
+    assert float(loss) == pytest.approx((0.6 * 0.5 + 0.5 * 0.5) / (0.9 + 0.6 + 0.5))
 
 
 def test_the_context_module_sees_2_4_and_6_points_far():

@@ -22,7 +22,7 @@ class Grid(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """For each point. A point that is neither positive nor negative is ignored."""
+    """For each point. One that is neither positive nor negative is ignored, but has its box."""
 
     positive: Tensor
     negative: Tensor
@@ -69,12 +69,13 @@ def assign(grid: Grid, xyxy: Tensor, labels: Tensor, cosine_projection: bool = T
     factor = cosine_factor(distance, levels) if cosine_projection else (distance == 0).float()
     shielded = reach < NON_NEGATIVE_SCALE * factor  # eq. 3
 
-    owner = torch.where(claims, size.prod(dim=1)[:, None], math.inf).argmin(dim=0)
+    positive = claims.any(dim=0)
+    suitors = torch.where(positive, claims, shielded)
+    owner = torch.where(suitors, size.prod(dim=1)[:, None], math.inf).argmin(dim=0)
     points, stride = torch.arange(len(owner)), grid.stride[:, None]
     offsets = torch.cat([away[owner, points] / stride, (size[owner] / stride).log()], 1)  # eq. 4
     spread = 2 * GAUSSIAN_ALPHA * size[owner].amax(dim=1).square()
     penalty = torch.exp(-squared[owner, points] / spread)  # eq. 6
-    positive = claims.any(dim=0)
     return Targets(positive, ~positive & ~shielded.any(dim=0), offsets, penalty, labels[owner])
 
 

@@ -43,3 +43,15 @@ def detection_loss(
             class_logits[positive], targets.labels[positive], ignore_index=NO_LABEL, reduction="sum"
         )
     return total / count
+
+
+def confident_box_loss(prediction: Prediction, targets: Targets, grid: Grid) -> Tensor:
+    """The mean GIoU loss of all points on a polyp, each weighted by its own score.
+
+    The paper teaches ignored points nothing, yet they score high and often win the suppression.
+    """
+    near = ~targets.negative
+    weights = prediction.logits[near].detach().sigmoid()
+    boxes = decode(prediction.offsets, grid)[near], decode(targets.offsets, grid)[near]
+    loss: Tensor = (weights * generalized_box_iou_loss(*boxes)).sum() / weights.sum().clamp(min=1)
+    return loss

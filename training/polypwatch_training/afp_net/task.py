@@ -13,7 +13,7 @@ from polypwatch_serving.suppression import suppress
 from polypwatch_serving.views import frame_view
 from polypwatch_training.afp_net.assignment import Grid, Targets, assign
 from polypwatch_training.afp_net.grafting import graft
-from polypwatch_training.afp_net.loss import detection_loss
+from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet
 from polypwatch_training.afp_net.spreading import spread
 from polypwatch_training.data.augment import Scene, another_scope, load_scene, mosaic, reframe
@@ -26,7 +26,8 @@ NEGATIVE_SHARE = 0.27
 MOSAIC_SHARE = 0.15
 CLOSE_UP_SHARE = 0.1
 GRAFT_SHARE = 0.3
-SPREAD_SHARE = 0.3
+SPREAD_SHARE = 0.12
+CONFIDENT_BOX_WEIGHT = 2.0
 _LIKELY, _SURE = 0.6, 0.95
 
 
@@ -55,8 +56,10 @@ def detector_tasks(
     scenes = _Scenes([*boxed, *box_frames(network, unboxed, recipe.size)], classes, recipe.size)
     second = recipe.replace(steps=recipe.second_round_steps)
     yield _task("afp_net_second_round", network, second, scenes.harder)
-    third = second.replace(steps=-(-second.steps // 3), learning_rate=second.learning_rate / 2)
-    yield _task("afp_net_third_round", network, third, scenes.with_flat_lesions)
+    third = second.replace(steps=second.steps * 3 // 2, learning_rate=0.7 * second.learning_rate)
+    yield _task(
+        "afp_net_third_round", network, third, scenes.with_flat_lesions, CONFIDENT_BOX_WEIGHT
+    )
 
 
 @torch.no_grad()
@@ -110,7 +113,11 @@ class _Scenes:
 
 
 def _task(
-    name: str, network: AfpNet, recipe: DetectorRecipe, make_scene: Callable[[Generator], Scene]
+    name: str,
+    network: AfpNet,
+    recipe: DetectorRecipe,
+    make_scene: Callable[[Generator], Scene],
+    confident_box_weight: float = 0,
 ) -> Task:
     def make_batch(rng: Generator) -> tuple[Tensor, Targets]:
         scenes = [another_scope(make_scene(rng), rng) for _ in range(recipe.batch_size)]
@@ -119,6 +126,7 @@ def _task(
 
     def loss(batch: tuple[Tensor, Targets]) -> Tensor:
         images, targets = batch
-        return detection_loss(network.predict(images), targets, network.own_grid, recipe)
+        judged = network.predict(images), targets, network.own_grid
+        return detection_loss(*judged, recipe) + confident_box_weight * confident_box_loss(*judged)
 
     return Task(name, network, recipe, make_batch, loss)
