@@ -20,12 +20,12 @@ from benchmarks.common import REFERENCE, changed, polyp_requests, rate, served_r
 from polypwatch.contract import Array, Tensors
 from polypwatch.transport import channel_arguments, from_outputs, to_inputs
 from polypwatch_export.launch import has_gpu, serving_repository
-from polypwatch_export.parity import FP16_TOLERANCE, Network, check_parity
+from polypwatch_export.parity import FP16_TOLERANCE, check_parity
 from polypwatch_export.torch_runtime import TorchNetwork
 from polypwatch_serving.decoding import decode
 from polypwatch_serving.members import VIEWS, members
-from polypwatch_serving.repository import MAX_BATCH, graph_file
-from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.repository import MAX_BATCH, Target, graph_file
+from polypwatch_serving.runtime import Network, open_graph
 from polypwatch_serving.server import TritonServer
 from polypwatch_serving.views import frame_view
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, NetworkName
@@ -33,7 +33,9 @@ from polypwatch_training.recipe import Recipe, load_recipe
 from polypwatch_training.store import build, load_network
 
 GPU = 0 if has_gpu() else None
-BATCH = MAX_BATCH["cpu" if GPU is None else "gpu"]
+TARGET: Target = "cpu" if GPU is None else "gpu"
+BATCH = MAX_BATCH[TARGET]
+TOLERANCE = FP16_TOLERANCE * (4 if GPU is None else 1)  # a CPU may use bfloat16, which is coarser
 
 
 def eager(network: nn.Module) -> Network:
@@ -68,9 +70,7 @@ def served(repository: Path, requests: Sequence[Tensors]) -> float:
                 (lambda views: REFERENCE.run(name, views)),
                 (lambda views: infer(name, {VIEWS[name]: views})),
             )
-            return check_parity(
-                name, *pair, REFERENCE.info.sizes[name], FP16_TOLERANCE, (1, 3, BATCH)
-            )
+            return check_parity(name, *pair, REFERENCE.info.sizes[name], TOLERANCE, (1, 3, BATCH))
 
         print(f"Parity holds: the largest error is {max(map(error, REFERENCE.info.sizes)):.1e}")
         return served_rate(server, requests, 2 * BATCH)
@@ -99,7 +99,7 @@ def main() -> None:
     }
     with serving_repository(None, args.runtime) as repository:
         fastest: dict[NetworkName, Network] = {
-            name: OnnxNetwork(graph, GPU)
+            name: open_graph(graph, TARGET, GPU)
             if (graph := graph_file(repository, name)).exists()
             else TorchNetwork(
                 load_network(DEFAULT_WEIGHTS, name), members(REFERENCE.info)[name], GPU

@@ -1,6 +1,5 @@
 """Other runtimes and server settings on a CPU, each beside the one that serves.
 
-pip install openvino
 python -m benchmarks.tuning [VIDEO]
 """
 
@@ -15,7 +14,6 @@ from typing import Any
 import cv2
 import numpy as np
 import onnxruntime
-import openvino
 from onnxruntime.quantization import quantize_dynamic
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
@@ -24,7 +22,7 @@ from polypwatch.contract import Array, Tensors
 from polypwatch_export.freshness import ensure_repository
 from polypwatch_serving.members import VIEWS
 from polypwatch_serving.repository import graph_file
-from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.runtime import OnnxNetwork, OpenVinoNetwork
 from polypwatch_serving.server import TritonServer
 from polypwatch_serving.views import frame_view
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, NETWORKS
@@ -44,11 +42,12 @@ def int8(graph: Path) -> Run:
 
 
 RUNTIMES: dict[str, Callable[[Path], Run]] = {
-    "ONNX Runtime, as served": OnnxNetwork,
-    "One thread": partial(OnnxNetwork, threads=1),
-    "Idle threads spin": spinning,
-    "int8": int8,
-    "OpenVINO": lambda graph: openvino.Core().compile_model(graph, "CPU"),
+    "OpenVINO, as served": OpenVinoNetwork,
+    "OpenVINO, one thread": partial(OpenVinoNetwork, threads=1),
+    "OpenVINO, FP32": partial(OpenVinoNetwork, bfloat16=False),
+    "ONNX Runtime": OnnxNetwork,
+    "ONNX Runtime, idle threads spin": spinning,
+    "ONNX Runtime, int8": int8,
 }
 
 

@@ -20,7 +20,7 @@ from polypwatch_serving.watchdog import probe, serve_forever
 def fastest_repository(exported: Path, engines: Path, scratch: Path) -> Path:
     """TensorRT's, if its engines can be built and agree with ONNX. Otherwise `exported`."""
     if Stamp.load(exported).target == "cpu":
-        console.print("Using ONNX Runtime on the CPU")
+        console.print("Using the CPU")
         return exported
     try:
         build_repository(exported, engines, scratch / "tensorrt")

@@ -27,7 +27,7 @@ def serving_repository(weights: Path | None, runtime: Runtime = "auto") -> Itera
         runtime = "cpu" if not gpu else "cuda" if _onnxruntime_has_cuda() else "pytorch"
     if runtime == "cuda" and not (gpu and _onnxruntime_has_cuda()):
         raise ServerError("--runtime cuda needs a GPU, and onnxruntime-gpu in place of onnxruntime")
-    engine = "PyTorch" if runtime == "pytorch" else "ONNX Runtime"
+    engine = {"cpu": "OpenVINO", "cuda": "ONNX Runtime", "pytorch": "PyTorch"}[runtime]
     console.print(f"Starting Triton, with {engine} on the {'GPU' if gpu else 'CPU'}")
     if runtime == "pytorch":
         with tempfile.TemporaryDirectory(prefix="polypwatch-torch-") as folder:

@@ -1,14 +1,13 @@
 """Check that a converted network gives the results of its original."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from polypwatch.contract import Array, Tensors
+from polypwatch.contract import Array
 from polypwatch.errors import PolypWatchError
-
-Network = Callable[[Array], Tensors]
+from polypwatch_serving.runtime import Network
 
 FP32_TOLERANCE = 2e-3
 FP16_TOLERANCE = 5e-2

@@ -16,7 +16,7 @@ from polypwatch.contract import BAD_IMAGE, Array, Status, Tensors
 from polypwatch.errors import BadInputError
 from polypwatch_serving.members import VIEWS, members, zeros
 from polypwatch_serving.repository import MAX_BATCH, Stamp, graph_file, head_file
-from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.runtime import open_graph
 from polypwatch_serving.stages import Stages
 from polypwatch_serving.weights import NetworkName
 
@@ -124,7 +124,8 @@ class Onnx(Model):
 
     def load(self) -> Function:
         threads = self.config["parameters"].get("intra_op_thread_count", {}).get("string_value", 0)
-        network = OnnxNetwork(graph_file(self.repository, self.name), self.gpu, int(threads))
+        graph = graph_file(self.repository, self.name)
+        network = open_graph(graph, self.stamp.target, self.gpu, int(threads))
         return lambda batch: network(*batch.values())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from polypwatch.contract import Array, Tensors
 from polypwatch_serving.members import VIEWS
 from polypwatch_serving.repository import Stamp, graph_file, head_file
-from polypwatch_serving.runtime import OnnxNetwork
+from polypwatch_serving.runtime import Network, open_graph
 from polypwatch_serving.stages import Stages
 from polypwatch_serving.weights import NetworkName
 
@@ -29,8 +29,8 @@ def open_repository(repository: Path) -> Stages:
     stamp = Stamp.load(repository)
 
     @cache
-    def network(name: NetworkName) -> OnnxNetwork:
-        return OnnxNetwork(graph_file(repository, name))
+    def network(name: NetworkName) -> Network:
+        return open_graph(graph_file(repository, name), stamp.target)
 
     def run(name: NetworkName, views: Array) -> Tensors:
         return network(name)(views)

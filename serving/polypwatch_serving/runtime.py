@@ -1,12 +1,52 @@
-"""Run an exported graph in ONNX Runtime."""
+"""Run an exported graph: in OpenVINO if it was made for a CPU, and otherwise in ONNX Runtime."""
 
 import os
+import sys
+from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 from polypwatch.contract import Array, Tensors
 from polypwatch.errors import ServerError
+from polypwatch_serving.repository import Target
+
+Network = Callable[[Array], Tensors]
 
 _CUDA = "CUDAExecutionProvider"
+_THREADS = min(8, os.cpu_count() or 1)
+
+
+def open_graph(graph: Path, target: Target, gpu: int | None = None, threads: int = 0) -> Network:
+    return OpenVinoNetwork(graph, threads) if target == "cpu" else OnnxNetwork(graph, gpu, threads)
+
+
+class OpenVinoNetwork:
+    """In bfloat16 where the CPU has it. Rows run one by one, so no batch changes their rounding."""
+
+    def __init__(self, graph: Path, threads: int = 0, bfloat16: bool = True) -> None:
+        # Importing OpenVINO's converter, which we do not need, would send telemetry.
+        sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+        import openvino
+
+        core = openvino.Core()
+        model = core.read_model(graph)
+        model.reshape([1, *list(model.input().partial_shape)[1:]])
+        bfloat16 &= "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
+            "INFERENCE_NUM_THREADS": threads or _THREADS,
+            "ENABLE_CPU_PINNING": False,  # four networks share the cores
+        }
+        self._model = core.compile_model(model, "CPU", settings)
+        # An output also answers to the lower-case names of the operations that were folded into it.
+        self._outputs = [
+            name for output in model.outputs for name in output.names if name.isupper()
+        ]
+
+    def __call__(self, views: Array) -> Tensors:
+        rows = [self._model(view[None]) for view in views]
+        return {name: np.concatenate([row[name] for row in rows]) for name in self._outputs}
 
 
 class OnnxNetwork:
@@ -16,7 +56,7 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         # Four networks share the cores, so an idle pool must sleep, not spin.
-        options.intra_op_num_threads = threads or min(8, os.cpu_count() or 1)
+        options.intra_op_num_threads = threads or _THREADS
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = ["CPUExecutionProvider"] if gpu is None else [(_CUDA, {"device_id": gpu})]
         self._session = onnxruntime.InferenceSession(graph, options, providers)

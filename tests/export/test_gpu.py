@@ -72,7 +72,7 @@ def test_fp16_finds_the_same_polyps(repository, gpu_repository):
         for r in (repository, gpu_repository)
     )
     assert half["COUNT"] == full["COUNT"] == 3
-    assert sorted(half["BOXES"].ravel()) == pytest.approx(sorted(full["BOXES"].ravel()), abs=0.5)
+    assert sorted(half["BOXES"].ravel()) == pytest.approx(sorted(full["BOXES"].ravel()), abs=2)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -23,7 +23,7 @@ def serve(
     weights: options.Weights = None,
     runtime: Annotated[
         Literal["auto", "cpu", "cuda", "pytorch"],
-        Option(help="ONNX Runtime on the CPU or on CUDA, or PyTorch. auto prefers a GPU."),
+        Option(help="OpenVINO on the CPU, ONNX Runtime on CUDA, or PyTorch. auto prefers a GPU."),
     ] = "auto",
     tls_folder: options.TlsFolder = None,
 ) -> None:
