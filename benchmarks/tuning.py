@@ -46,7 +46,6 @@ RUNTIMES: dict[str, Callable[[Path], Run]] = {
     "OpenVINO, one thread": partial(OpenVinoNetwork, threads=1),
     "OpenVINO, FP32": partial(OpenVinoNetwork, bfloat16=False),
     "ONNX Runtime": OnnxNetwork,
-    "ONNX Runtime, idle threads spin": spinning,
     "ONNX Runtime, int8": int8,
 }
 
@@ -83,6 +82,7 @@ def compare_runtimes(repository: Path, image: Array) -> None:
         return lambda: [network(views) for network, views in pairs]
 
     race({name: all_four(load) for name, load in RUNTIMES.items()})
+    race({"ONNX Runtime, idle threads spin": all_four(spinning)})  # alone, or it slows the others
     detector, view = (
         int8(graph_file(repository, "afp_net")),
         frame_view(image, REFERENCE.info.sizes["afp_net"]),

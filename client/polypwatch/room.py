@@ -23,6 +23,7 @@ _SLOW_S = 0.25
 _TIMEOUT_S = 4.0
 _BACKOFF_S = (0.05, 0.8)
 _RATE_WINDOW_S = 2.0
+_SLOWEST_CAMERA_S = 0.05
 MAX_IN_FLIGHT = 2
 
 
@@ -106,7 +107,7 @@ class Room:
         self._result: Result | None = None
         self._arrivals: deque[float] = deque(maxlen=1000)
         self._submitted_s = self._result_s = self._trouble_s = -math.inf
-        self._delay_s = 0.0
+        self._delay_s = self._interval_s = 0.0
         self._in_flight, self._is_congested = 0, False
         self._error: PolypWatchError | None = None
         self._closed = threading.Event()
@@ -131,6 +132,7 @@ class Room:
             self._counts["submitted"] += 1
             if self._waiting:
                 self._settle(self._waiting.time_s, "skipped")
+            self._interval_s = min(capture.time_s - self._submitted_s, _SLOWEST_CAMERA_S)
             self._waiting, self._submitted_s = capture, capture.time_s
             self._changed.notify()
             view = self.view()
@@ -222,7 +224,12 @@ class Room:
             return bool(self._waiting) and not (self._is_congested and self._in_flight)
 
         with self._changed:
-            self._changed.wait_for(lambda: may_send() or self._closed.is_set())
+            while self._changed.wait_for(lambda: may_send() or self._closed.is_set()):
+                # The next frame is worth a short wait, once it is nearer than the last.
+                age_s, due_s = time.monotonic() - self._submitted_s, self._interval_s
+                if self._closed.is_set() or not 0.5 * due_s < age_s < 1.25 * due_s:
+                    break
+                self._changed.wait(1.25 * due_s - age_s)
             capture, self._waiting = self._waiting, None
             self._in_flight += capture is not None
             return capture
