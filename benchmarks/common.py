@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
-import tritonclient.grpc as triton
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from polypwatch.contract import PIPELINE, Tensors
-from polypwatch.transport import channel_arguments, to_inputs
+from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import prepare
 from polypwatch_serving.local import run_pipeline
 from polypwatch_serving.server import TritonServer
@@ -56,7 +55,7 @@ def rate(work: Callable[[int], object], threads: int = 1) -> float:
 
 
 def served_rate(server: TritonServer, requests: Sequence[Tensors], callers: int) -> float:
-    with triton.InferenceServerClient(**channel_arguments(server.address, None)) as client:
+    with Connection(server.address, None) as client:
         return rate(
             lambda index: client.infer(PIPELINE, to_inputs(requests[index % len(requests)])),
             callers,

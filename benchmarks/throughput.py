@@ -13,12 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import tritonclient.grpc as triton
 from torch import nn
 
 from benchmarks.common import REFERENCE, changed, polyp_requests, rate, served_rate
 from polypwatch.contract import Array, Tensors
-from polypwatch.transport import channel_arguments, from_outputs, to_inputs
+from polypwatch.transport import Connection, from_outputs, to_inputs
 from polypwatch_export.launch import has_gpu, serving_repository
 from polypwatch_export.parity import FP16_TOLERANCE, check_parity
 from polypwatch_export.torch_runtime import TorchNetwork
@@ -59,7 +58,7 @@ def bare(
 def served(repository: Path, requests: Sequence[Tensors]) -> float:
     with (
         TritonServer(repository) as server,
-        triton.InferenceServerClient(**channel_arguments(server.address, None)) as client,
+        Connection(server.address, None) as client,
     ):
 
         def infer(model: str, tensors: Tensors) -> Tensors:

@@ -87,8 +87,8 @@ def _wall(x: Array, y: Array, time_s: float) -> Array:
     fold = (7 * along + 0.1 * _sample(3, around, along)) % 1
     relief = 0.72 + 0.34 * np.minimum(fold / 0.93, (1 - fold) / 0.07) ** 2
     light = (1 - np.exp(-((radius / 120) ** 1.5))) * relief
-    vessels = sum(
-        strength * np.exp(-((_sample(cells, around, along) / width) ** 2))
+    vessels = sum(  # stretched along the tube, or they would close into rings like flat polyps
+        strength * np.exp(-((_sample(cells, around, along / 3) / width) ** 2))
         for cells, width, strength in ((13, 0.07, 0.5), (29, 0.12, 0.3))
     ) * np.clip(0.6 + 0.5 * _sample(5, around, along), 0, 1)
     colour = np.array([118, 146, 232], np.float32) - vessels[..., None] * np.array([70, 85, 45])

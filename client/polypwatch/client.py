@@ -5,14 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-import tritonclient.grpc as triton
 import tritonclient.grpc.aio as triton_aio
 from tritonclient.utils import InferenceServerException
 
 from polypwatch.contract import PIPELINE, Array
 from polypwatch.picture import Rect
 from polypwatch.results import Result
-from polypwatch.transport import TLS, channel_arguments, from_outputs, to_inputs, translate
+from polypwatch.transport import (
+    TLS,
+    Connection,
+    channel_arguments,
+    from_outputs,
+    to_inputs,
+    translate,
+)
 from polypwatch.wire import prepare
 
 DEFAULT_SERVER = "localhost:8001"
@@ -38,7 +44,7 @@ class Client:
         tls: TLS | None = None,
     ) -> None:
         self._server, self._timeout_s, self._tls = server, timeout_s, tls
-        self._triton = triton.InferenceServerClient(**channel_arguments(server, tls))
+        self._triton = Connection(server, tls)
 
     def analyze(
         self, frame: Array, *, picture: Rect | None = None, force_detect: bool = False

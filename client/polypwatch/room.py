@@ -107,7 +107,7 @@ class Room:
         self._result: Result | None = None
         self._arrivals: deque[float] = deque(maxlen=1000)
         self._submitted_s = self._result_s = self._trouble_s = -math.inf
-        self._delay_s = self._interval_s = 0.0
+        self._delay_s = self._camera_step_s = 0.0
         self._in_flight, self._is_congested = 0, False
         self._error: PolypWatchError | None = None
         self._closed = threading.Event()
@@ -132,7 +132,7 @@ class Room:
             self._counts["submitted"] += 1
             if self._waiting:
                 self._settle(self._waiting.time_s, "skipped")
-            self._interval_s = min(capture.time_s - self._submitted_s, _SLOWEST_CAMERA_S)
+            self._camera_step_s = min(capture.time_s - self._submitted_s, _SLOWEST_CAMERA_S)
             self._waiting, self._submitted_s = capture, capture.time_s
             self._changed.notify()
             view = self.view()
@@ -226,7 +226,7 @@ class Room:
         with self._changed:
             while self._changed.wait_for(lambda: may_send() or self._closed.is_set()):
                 # The next frame is worth a short wait, once it is nearer than the last.
-                age_s, due_s = time.monotonic() - self._submitted_s, self._interval_s
+                age_s, due_s = time.monotonic() - self._submitted_s, self._camera_step_s
                 if self._closed.is_set() or not 0.5 * due_s < age_s < 1.25 * due_s:
                     break
                 self._changed.wait(1.25 * due_s - age_s)

@@ -59,6 +59,14 @@ def channel_arguments(server: str, tls: TLS | None) -> dict[str, Any]:
     return arguments
 
 
+class Connection(triton.InferenceServerClient):  # type: ignore[misc]
+    def __init__(self, server: str, tls: TLS | None) -> None:
+        super().__init__(**channel_arguments(server, tls))
+
+    def __del__(self) -> None:
+        """tritonclient would close the channel again, which can deadlock as Python exits."""
+
+
 def to_inputs(tensors: Tensors) -> list[triton.InferInput]:
     return [
         triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(

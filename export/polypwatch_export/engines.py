@@ -11,11 +11,10 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
 from polypwatch.contract import Array, Tensor, Tensors
-from polypwatch.transport import channel_arguments, from_outputs, to_inputs
+from polypwatch.transport import Connection, from_outputs, to_inputs
 from polypwatch_export.configs import write_configs
 from polypwatch_export.parity import FP16_TOLERANCE, ExportError, check_parity
 from polypwatch_serving.members import VIEWS, members
@@ -72,7 +71,7 @@ def compare_with_onnx(candidate: Path, reference: Path) -> None:
     """Serve `candidate` on loopback, and hold each network to the graph in `reference`."""
     with (
         TritonServer(candidate) as server,
-        triton.InferenceServerClient(**channel_arguments(server.address, None)) as client,
+        Connection(server.address, None) as client,
     ):
 
         def served(name: str, view: str, views: Array) -> Tensors:

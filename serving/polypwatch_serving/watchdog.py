@@ -5,12 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
 from polypwatch import TLS, PolypWatchError
 from polypwatch.contract import PIPELINE
-from polypwatch.transport import channel_arguments, to_inputs
+from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import blank_frame, prepare
 from polypwatch_serving.endpoints import Endpoints
 from polypwatch_serving.members import members, zeros
@@ -31,7 +30,7 @@ def probe(
     requests = {PIPELINE: prepare(blank_frame()).tensors()}
     # A blank frame stops at the first gate, so the two that are called by BLS are asked directly.
     requests |= {n: zeros(models[n].inputs, 1) for n in ("afp_net", "classifier") if n in models}
-    with triton.InferenceServerClient(**channel_arguments(address, tls)) as client:
+    with Connection(address, tls) as client:
         for model, tensors in requests.items():
             try:
                 client.infer(

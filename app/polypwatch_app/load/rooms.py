@@ -11,13 +11,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
 from polypwatch import TLS, BadInputError, Result, Room
 from polypwatch.contract import PIPELINE
 from polypwatch.room import MAX_IN_FLIGHT
-from polypwatch.transport import channel_arguments, to_inputs, translate
+from polypwatch.transport import Connection, to_inputs, translate
 from polypwatch.wire import blank_frame, prepare
 from polypwatch_app.load.footage import Footage
 from polypwatch_app.load.scenarios import Scenario
@@ -96,7 +95,7 @@ class SimulatedRoom(Room):
         """Past the client, which would refuse it before the server saw it."""
         server, tls, fate = self._load.server, self._load.tls, "failed"
         image = np.array([[_bad_image(turn)]], dtype=object)
-        with triton.InferenceServerClient(**channel_arguments(server, tls)) as client:
+        with Connection(server, tls) as client:
             try:
                 client.infer(PIPELINE, to_inputs({"IMAGE": image}), client_timeout=10)
             except InferenceServerException as error:
