@@ -74,9 +74,26 @@ def _noise(cells: int) -> Array:
     return fine[_TEXTURE:-_TEXTURE, _TEXTURE:-_TEXTURE].copy()
 
 
-def _sample(cells: int, u: Array, v: Array) -> Array:
+@cache
+def _vessels() -> Array:
+    """Wandering lines that tile."""
+    rng, lines = np.random.default_rng(0), np.zeros((2 * _TEXTURE,) * 2, np.uint8)
+    for _ in range(160):
+        heading = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.25, 30).cumsum()
+        path = 5 * np.c_[np.cos(heading), np.sin(heading)].cumsum(axis=0)
+        points = (path + rng.uniform(150, 150 + _TEXTURE, 2)).astype(np.int32)
+        cv2.polylines(lines, [points], False, rng.uniform(60, 140), 1, cv2.LINE_AA)
+    tile = lines.reshape(2, _TEXTURE, 2, _TEXTURE).max(axis=(0, 2))
+    return tile.astype(np.float32) / 255
+
+
+def _look_up(texture: Array, u: Array, v: Array) -> Array:
     u, v = (np.asarray(axis * _TEXTURE, np.float32) for axis in (u, v))
-    return cv2.remap(_noise(cells), u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+    return cv2.remap(texture, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+
+
+def _sample(cells: int, u: Array, v: Array) -> Array:
+    return _look_up(_noise(cells), u, v)
 
 
 def _wall(x: Array, y: Array, time_s: float) -> Array:
@@ -87,10 +104,7 @@ def _wall(x: Array, y: Array, time_s: float) -> Array:
     fold = (7 * along + 0.1 * _sample(3, around, along)) % 1
     relief = 0.72 + 0.34 * np.minimum(fold / 0.93, (1 - fold) / 0.07) ** 2
     light = (1 - np.exp(-((radius / 120) ** 1.5))) * relief
-    vessels = sum(  # stretched along the tube, or they would close into rings like flat polyps
-        strength * np.exp(-((_sample(cells, around, along / 3) / width) ** 2))
-        for cells, width, strength in ((13, 0.07, 0.5), (29, 0.12, 0.3))
-    ) * np.clip(0.6 + 0.5 * _sample(5, around, along), 0, 1)
+    vessels = _look_up(_vessels(), around, along)
     colour = np.array([118, 146, 232], np.float32) - vessels[..., None] * np.array([70, 85, 45])
     wet = np.clip(_sample(90, around, along) + 2.2 * (relief - 1) - 2.0, 0, 1) * 900
     return np.asarray((colour + wet[..., None]) * light[..., None], np.float32)
