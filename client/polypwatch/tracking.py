@@ -18,6 +18,7 @@ MEMORY_S = 3.0  # a polyp that comes back within this time keeps its id
 _COAST_S = 0.15  # a scope turns too abruptly to guess further ahead
 _REACH = 0.6  # of a box's size: how far its centre may jump between answers
 _DRIFT = 2.0  # box sizes a second that are added to the reach while it is unseen
+_MAX_REACH = 2.5  # further off, it is another polyp, which needs its own alert and diagnosis
 _GROWTH = 3.0  # the most that a box's size may change between sightings
 
 
@@ -55,7 +56,7 @@ class _Trail:
         if larger >= _GROWTH * smaller:
             return math.inf
         jump = float(np.linalg.norm(centres(box) - centres(self.box_at(time_s))))
-        return jump / (larger * (_REACH + _DRIFT * (time_s - self.seen_s)))
+        return jump / (larger * min(_REACH + _DRIFT * (time_s - self.seen_s), _MAX_REACH))
 
     def follow(self, polyp: Polyp, time_s: float) -> None:
         box, elapsed = np.array(polyp.xyxy), time_s - self.seen_s

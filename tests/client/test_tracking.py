@@ -41,6 +41,10 @@ def test_a_polyp_that_comes_back_soon_keeps_its_id(gap, expected):
     assert ids(play([[polyp()]] * 6 + [[]] * gap + [[polyp(x=140)]] * 6)) == expected
 
 
+def test_a_polyp_far_from_the_last_gets_its_own_alert():
+    assert ids(play([[polyp()]] * 6 + [[]] * 60 + [[polyp(x=500)]] * 6)) == {1, 2}
+
+
 def test_two_polyps_keep_their_ids_whatever_the_order_of_the_boxes():
     frames = [
         [polyp(100 + 9 * i), polyp(400 - 5 * i, 200)][:: 1 if i % 2 else -1] for i in range(15)
