@@ -18,7 +18,7 @@ endif
 	$(BIN)/polypwatch analyze --out out/demo -- "$${INPUT:-out/demo/synthetic.mp4}"
 
 test: lint .tools/onnxruntime  ## Lint, check types and run the tests
-	PATH="$$PATH:$$PWD/.tools/conda/bin:/usr/sbin" $(BIN)/pytest
+	PATH="$$PATH:$$PWD/.tools/conda/bin:/usr/sbin" $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

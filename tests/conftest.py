@@ -19,6 +19,14 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker trains, and the other runs all that needs the default weights."""
+    for item in items:
+        trains = item.path.parent.name == "training"
+        item.add_marker(pytest.mark.xdist_group("training" if trains else "serving"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """Repositories go to a folder of this run. Backbones stay where they are."""

@@ -82,9 +82,9 @@ def _vessels() -> Array:
         heading = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.25, 30).cumsum()
         path = 5 * np.c_[np.cos(heading), np.sin(heading)].cumsum(axis=0)
         points = (path + rng.uniform(150, 150 + _TEXTURE, 2)).astype(np.int32)
-        cv2.polylines(lines, [points], False, rng.uniform(60, 140), 1, cv2.LINE_AA)
+        cv2.polylines(lines, [points], False, [rng.uniform(60, 140)], 1, cv2.LINE_AA)
     tile = lines.reshape(2, _TEXTURE, 2, _TEXTURE).max(axis=(0, 2))
-    return tile.astype(np.float32) / 255
+    return np.asarray(tile / 255, np.float32)
 
 
 def _look_up(texture: Array, u: Array, v: Array) -> Array:

@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import tritonclient.grpc.aio as triton_aio
 from tritonclient.utils import InferenceServerException
 
 from polypwatch.contract import PIPELINE, Array
+from polypwatch.errors import DeadlineError
 from polypwatch.picture import Rect
 from polypwatch.results import Result
 from polypwatch.transport import (
@@ -19,10 +22,13 @@ from polypwatch.transport import (
     to_inputs,
     translate,
 )
-from polypwatch.wire import prepare
+from polypwatch.wire import Request, prepare
 
 DEFAULT_SERVER = "localhost:8001"
 DEFAULT_TIMEOUT_S = 10.0
+# Triton 2.51 can crash when a call is cancelled just as it arrives. So a caller may stop waiting
+# sooner than this, but its call stays open.
+_SHORTEST_CALL_S = 1.0
 
 
 @contextmanager
@@ -31,6 +37,13 @@ def _translated(server: str, tls: TLS | None) -> Iterator[None]:
         yield
     except InferenceServerException as error:
         raise translate(error, server, tls) from error
+    except TimeoutError:
+        raise DeadlineError(f"{server} did not answer in time") from None
+
+
+def _call(triton: Any, request: Request, timeout_s: float) -> Any:
+    deadline_s = max(timeout_s, _SHORTEST_CALL_S)
+    return triton.infer(PIPELINE, to_inputs(request.tensors()), client_timeout=deadline_s)
 
 
 class Client:
@@ -45,6 +58,7 @@ class Client:
     ) -> None:
         self._server, self._timeout_s, self._tls = server, timeout_s, tls
         self._triton = Connection(server, tls)
+        self._open_calls = ThreadPoolExecutor(256)
 
     def analyze(
         self, frame: Array, *, picture: Rect | None = None, force_detect: bool = False
@@ -55,10 +69,12 @@ class Client:
         it is. With `force_detect` no gate can stop the frame.
         """
         request = prepare(frame, picture, force_detect)
+        call = partial(_call, self._triton, request, self._timeout_s)
         with _translated(self._server, self._tls):
-            answer = self._triton.infer(
-                PIPELINE, to_inputs(request.tensors()), client_timeout=self._timeout_s
-            )
+            if self._timeout_s < _SHORTEST_CALL_S:
+                answer = self._open_calls.submit(call).result(self._timeout_s)
+            else:
+                answer = call()
         return request.result(from_outputs(answer))
 
     def is_ready(self) -> bool:
@@ -69,6 +85,7 @@ class Client:
             return False
 
     def close(self) -> None:
+        self._open_calls.shutdown(cancel_futures=True)
         self._triton.close()
 
     def __enter__(self) -> Self:
@@ -90,17 +107,27 @@ class AsyncClient:
     ) -> None:
         self._server, self._timeout_s, self._tls = server, timeout_s, tls
         self._triton = triton_aio.InferenceServerClient(**channel_arguments(server, tls))
+        self._open_calls: set[asyncio.Task[Any]] = set()
 
     async def analyze(
         self, frame: Array, *, picture: Rect | None = None, force_detect: bool = False
     ) -> Result:
         """As `Client.analyze`. The frame is encoded off the event loop."""
         request = await asyncio.to_thread(prepare, frame, picture, force_detect)
+        call = asyncio.create_task(_call(self._triton, request, self._timeout_s))
+        self._open_calls.add(call)
+        call.add_done_callback(self._forget)
+        await asyncio.wait([call], timeout=self._timeout_s)  # which never cancels it
         with _translated(self._server, self._tls):
-            answer = await self._triton.infer(
-                PIPELINE, to_inputs(request.tensors()), client_timeout=self._timeout_s
-            )
+            if not call.done():
+                raise TimeoutError
+            answer = call.result()
         return request.result(from_outputs(answer))
+
+    def _forget(self, call: asyncio.Task[Any]) -> None:
+        self._open_calls.remove(call)
+        if not call.cancelled():
+            call.exception()  # or asyncio logs the failure of a call that nobody waits for
 
     async def is_ready(self) -> bool:
         """Whether the server can be reached and has the pipeline loaded."""
@@ -110,6 +137,8 @@ class AsyncClient:
             return False
 
     async def close(self) -> None:
+        if self._open_calls:
+            await asyncio.wait(self._open_calls, timeout=_SHORTEST_CALL_S)
         await self._triton.close()
 
     async def __aenter__(self) -> Self:

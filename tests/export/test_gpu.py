@@ -147,7 +147,10 @@ def test_engines_that_do_not_serve_fall_back_and_say_so(gpu_repository, builds, 
     assert "Using ONNX Runtime on CUDA, because TensorRT failed" in capsys.readouterr().err
 
 
-def test_the_comparison_catches_a_network_that_serves_wrong_numbers(repository, tmp_path):
+def test_the_comparison_catches_a_network_that_serves_wrong_numbers(
+    repository, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("polypwatch_export.engines.FP16_TOLERANCE", 0.5)  # a CPU may use bfloat16
     candidate = shutil.copytree(repository, tmp_path / "candidate")
     model = onnx.load(graph_file(candidate, "classifier"))
     tensor = next(t for t in model.graph.initializer if "patch_embed.proj.weight" in t.name)

@@ -162,10 +162,24 @@ def test_the_async_client_gives_the_same_answers(server, client):
     assert len(three.polyps) == 3
 
 
-def test_no_server_and_no_time_are_told_apart(server, client):
+def test_no_server_and_no_time_are_told_apart(server):
     with Client(f"127.0.0.1:{free_port()}") as nowhere, pytest.raises(UnreachableError):
         assert not nowhere.is_ready()
         nowhere.analyze(frame())
     with Client(server.address, timeout_s=0.003) as hasty, pytest.raises(DeadlineError):
         hasty.analyze(frame())
-    assert client.analyze(frame()).status == Status.POLYP
+
+
+@pytest.mark.parametrize("timeout_s", [0.001, 0.003, 0.005])
+def test_callers_that_give_up_at_once_do_not_crash_the_server(server, client, timeout_s):
+    async def ask():
+        async with AsyncClient(server.address, timeout_s=timeout_s) as hasty:
+            await hasty.analyze(image)
+
+    image = frame()
+    for _ in range(4):
+        with Client(server.address, timeout_s=timeout_s) as hasty, pytest.raises(DeadlineError):
+            hasty.analyze(image)
+        with pytest.raises(DeadlineError):
+            asyncio.run(ask())
+    assert client.analyze(image).status == Status.POLYP

@@ -29,8 +29,8 @@ from support.processes import (
 ANY_PORTS = ["--http-port=0", "--metrics-port=0"]
 
 
-def shared_memory():
-    return set(Path("/dev/shm").glob("polypwatch_*"))
+def shared_memory(prefix):
+    return list(Path("/dev/shm").glob(f"{prefix}*"))
 
 
 @contextmanager
@@ -47,28 +47,29 @@ def serve(log, *options):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_is_left_behind(repository, tmp_path, number):
-    before = shared_memory()
     with serve(tmp_path / "log") as (process, client):
         assert client.analyze(frame()).status == Status.POLYP
         children = family(process.pid)
         listening = {
             c.laddr.ip for p in children for c in p.net_connections() if c.status == "LISTEN"
         }
-        assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"} and shared_memory() > before
+        assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
+        prefix = next(word for word in children[0].cmdline() if word.startswith("polypwatch_"))
+        assert shared_memory(prefix)
         process.send_signal(number)
         process.wait(30)
     if number == signal.SIGKILL:
         wait_for(lambda: not survivors(children))
-    assert survivors(children) == [] and shared_memory() == before
+    assert survivors(children) == [] and shared_memory(prefix) == []
     assert "Traceback" not in (tmp_path / "log").read_text()
 
 
 def test_a_failed_start_names_its_cause_and_leaves_nothing(repository, tmp_path):
-    broken, before = shutil.copytree(repository, tmp_path / "broken"), shared_memory()
+    broken = shutil.copytree(repository, tmp_path / "broken")
     (broken / "gate/1/model.onnx").write_bytes(b"junk")
-    with pytest.raises(ServerError, match=r"failed to load 'gate'.*INVALID_PROTOBUF"):
-        TritonServer(broken).start()
-    assert shared_memory() == before
+    with pytest.raises(ServerError, match=r"failed to load 'gate'.*Unable to read the model"):
+        (server := TritonServer(broken)).start()
+    assert shared_memory(server.shared_memory_prefix) == []
 
 
 def test_a_port_in_use_is_named():

@@ -266,8 +266,9 @@ def test_boxes_follow_their_pixels_through_augmentation(seed):
     assert scene.xyxy.tolist() == [pytest.approx([x, y, x + width, y + height], abs=1)]
 
 
-def test_cvc_clinicdb_has_the_papers_646_polyps_and_is_only_for_testing(public_data):
-    frames = [f for f in load_data(public_data).frames if f.source == "cvc-clinicdb"]
+def test_cvc_clinicdb_has_the_papers_646_polyps_and_is_only_for_testing(public_data, tmp_path):
+    shutil.copytree(public_data / "cvc-clinicdb", tmp_path / "cvc-clinicdb")
+    frames = load_data(tmp_path).frames
     assert (len(frames), sum(len(f.boxes) for f in frames), {f.split for f in frames}) == (
         612,
         646,
