@@ -67,7 +67,8 @@ def main() -> None:
                     room.reset()
                     alerts.append(seconds_until(play(room, polyp), lambda view: view.tracks))
                 views = list(itertools.islice(play(room, polyp), 15 * RATE))[2 * RATE :]
-            p50, p99 = np.percentile([view.delay_ms or np.inf for view in views], [50, 99])
+            delays = [view.delay_ms or np.inf for view in views]
+            p50, p99 = np.percentile(delays, [50, 99], method="higher")
             fps = np.mean([view.analysed_fps for view in views])
             print(
                 f"{in_flight} in flight: first alert {1000 * np.median(alerts):.0f} ms, "

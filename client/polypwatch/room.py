@@ -236,7 +236,7 @@ class Room:
 
     def _land(self, capture: _Capture) -> None:
         self._in_flight -= 1
-        self._is_congested = self._yields and time.monotonic() - capture.time_s > self._stale_s / 2
+        self._is_congested = self._yields and time.monotonic() - capture.time_s > self._stale_s / 4
         self._changed.notify_all()
 
     def _accept(self, result: Result, capture: _Capture, look: Look) -> None:

@@ -46,7 +46,7 @@ def test_a_black_screen_is_no_signal(server):
 
 
 def test_a_room_keeps_one_frame_in_flight_while_answers_are_slow(server):
-    with replaying(server.address, delay_s=0.3) as slow, Room(slow.address) as room:
+    with replaying(server.address, delay_s=0.15) as slow, Room(slow.address) as room:
         feed_until(room, lambda _: slow.calls > 6)
     assert slow.company[2:7] == [0] * 5
 
