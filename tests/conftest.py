@@ -23,8 +23,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_collection_modifyitems(items):
     """One worker trains, and the other runs all that needs the default weights."""
     for item in items:
-        trains = item.path.parent.name == "training"
-        item.add_marker(pytest.mark.xdist_group("training" if trains else "serving"))
+        if not item.get_closest_marker("xdist_group"):
+            trains = item.path.parent.name == "training"
+            item.add_marker(pytest.mark.xdist_group("training" if trains else "serving"))
 
 
 @pytest.fixture(scope="session", autouse=True)

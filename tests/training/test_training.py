@@ -173,6 +173,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(site, tmp_path, monkeypa
     )
 
 
+@pytest.mark.xdist_group("serving")  # which has time left when it gets here
 def test_the_one_stage_detector_learns_classes_and_serves(site, tmp_path):
     changes = {name: SMALL[name] | {"steps": 2} for name in ("gate", "fsad_net")}
     detector = SMALL["afp_net"] | {
