@@ -1,4 +1,4 @@
-"""How unlike the training data a polyp crop is, by its features and by its colour."""
+"""How unlike the training data a polyp crop is, by its features, its tint and its light."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Self
@@ -10,6 +10,7 @@ from polypwatch.contract import Array
 
 _COMPONENTS = 32
 _USUAL = 0.99  # the share of the training crops that lie within a distance of 1
+_USUAL_LIGHT = 0.95  # stricter, because pale polyps under the two lights overlap
 
 
 class Gaussian(NamedTuple):
@@ -40,28 +41,65 @@ class Gaussian(NamedTuple):
 
 
 def colour(crop: Array) -> Array:
-    """The crop's tint, whatever its brightness. It tells the kinds of light apart."""
+    """The crop's tint, whatever its brightness."""
     blue, green, red = np.log(np.array(cv2.mean(crop)[:3]) + 8)
     return np.array([red - green, green - blue], np.float32)
+
+
+def white_light_signs(crop: Array) -> Array:
+    """The crop's redness, and how far its redder pixels are also the yellower.
+
+    Narrow-band light lowers both: it shows vessels as brown, and one band as both green and blue.
+    """
+    pixels = cv2.resize(crop, (28, 28), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+    blue, green, red = np.log(pixels.T + 8.0)
+    covariance = np.cov(red - green, green - blue) + 1e-5 * np.eye(2)
+    correlation = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
+    return np.array([np.mean(red - green), correlation], np.float32)
+
+
+class Shortfall(NamedTuple):
+    """How far below their usual values some signs lie, with each counted in its own spread."""
+
+    median: Array
+    spreads: Array
+
+    @classmethod
+    def fit(cls, points: Array) -> Self:
+        unscaled = cls(np.median(points, axis=0), points.std(axis=0) + 1e-3)
+        scale = max(float(np.quantile(unscaled.distance(points), _USUAL_LIGHT)), 1e-3)
+        return unscaled._replace(spreads=unscaled.spreads * scale)
+
+    def distance(self, points: Array) -> Array:
+        return np.asarray(((self.median - points) / self.spreads).sum(axis=-1))
 
 
 class Novelty(NamedTuple):
     features: Gaussian
     colours: Gaussian
+    light: Shortfall
 
     def distance(self, features: Array, crop: Array) -> float:
-        return float(max(self.features.distance(features), self.colours.distance(colour(crop))))
+        return max(
+            float(self.features.distance(features)),
+            float(self.colours.distance(colour(crop))),
+            float(self.light.distance(white_light_signs(crop))),
+        )
 
     def tensors(self) -> dict[str, Array]:
         return {
             f"novelty.{part}.{field}": np.ascontiguousarray(value, np.float32)
-            for part, gaussian in self._asdict().items()
-            for field, value in gaussian._asdict().items()
+            for part, model in self._asdict().items()
+            for field, value in model._asdict().items()
         }
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, Array]) -> Self:
-        def gaussian(part: str) -> Gaussian:
-            return Gaussian(*(tensors[f"novelty.{part}.{field}"] for field in Gaussian._fields))
+        def read(part: str, fields: tuple[str, ...]) -> list[Array]:
+            return [tensors[f"novelty.{part}.{field}"] for field in fields]
 
-        return cls(*map(gaussian, cls._fields))
+        return cls(
+            Gaussian(*read("features", Gaussian._fields)),
+            Gaussian(*read("colours", Gaussian._fields)),
+            Shortfall(*read("light", Shortfall._fields)),
+        )

@@ -1,5 +1,7 @@
+import csv
 import math
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ from polypwatch_app.synthetic import PICTURE
 from polypwatch_serving.local import open_repository
 from polypwatch_serving.suppression import suppress
 from polypwatch_serving.uncertainty import Evidence, calibrated, diagnose, entropy
-from polypwatch_serving.views import polyp_view
+from polypwatch_serving.views import frame_view, polyp_view
 from polypwatch_serving.weights import Calibration
 from polypwatch_training.data.augment import narrow_band
 from support.frames import BUMPS, frame
@@ -76,6 +78,21 @@ def test_the_temperature_divides_each_sample_before_the_mean():
 def test_each_condition_rejects_by_itself(limits, accepted):
     evidence = Evidence(np.log([[0.75, 0.25]]), distance=2)  # entropy 0.562
     assert diagnose(evidence, Calibration(**limits)).accepted is accepted
+
+
+def test_narrow_band_light_is_mostly_novel_and_white_light_is_not(repository, public_data):
+    stages = open_repository(repository)
+    with (public_data / "mesejo-crops/index.csv").open() as file:
+        rows = list(csv.DictReader(file))
+
+    def novel_share(light):
+        files = [public_data / "mesejo-crops" / r["file"] for r in rows if r["light"] == light]
+        crops = [frame_view(cv2.imread(str(f)), stages.info.sizes["classifier"]) for f in files]
+        return np.mean(
+            [diagnose(e, stages.info.calibration).novelty > 1 for e in stages.examine(crops)]
+        )
+
+    assert novel_share("NBI") > 0.7 and novel_share("WL") < 0.2
 
 
 def test_samples_differ_from_each_other_but_not_between_calls(repository):

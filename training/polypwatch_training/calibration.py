@@ -21,7 +21,7 @@ from polypwatch_training.evaluation.observing import Observation, observe
 
 MIN_POLYPS = 30
 MIN_PER_CLASS = 5
-_USUAL_SHARE = 0.99  # of the labelled polyps, which must not count as novel
+_USUAL_SHARE = 0.9  # of the labelled polyps, which must not count as novel
 _BLUR_MARGIN = 0.5  # the same picture, 30% darker, has half the variance
 Changes = dict[str, float]
 
@@ -150,7 +150,7 @@ def fit_classifier(seen: Sequence[Observation], classes: Sequence[str], coverage
     temperature = fit_temperature(logits, np.array([classes.index(p.label) for p in polyps]))
     probabilities = calibrated(logits, temperature)
     distances = np.array([polyp.evidence.distance for polyp in polyps])
-    max_distance = max(1.0, float(np.quantile(distances, _USUAL_SHARE)))
+    max_distance = max(1.0, float(np.quantile(distances, max(_USUAL_SHARE, coverage))))
     min_confidence, max_entropy = fit_rejection(
         probabilities[distances <= max_distance], round(coverage * len(polyps))
     )

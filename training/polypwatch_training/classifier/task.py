@@ -9,7 +9,7 @@ from torch import Tensor
 
 from polypwatch.contract import Array
 from polypwatch.errors import BadInputError
-from polypwatch_serving.novelty import Gaussian, Novelty, colour
+from polypwatch_serving.novelty import Gaussian, Novelty, Shortfall, colour, white_light_signs
 from polypwatch_serving.progress import track
 from polypwatch_serving.stills import read_image
 from polypwatch_serving.views import polyp_view
@@ -63,7 +63,7 @@ def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Nove
     """Describe the training split's polyps, with or without a diagnosis.
 
     Features are those of crops varied as in training, or compressed video would count as novel.
-    The tint is the frame's own, since it is there to tell the kinds of light apart.
+    The tint is the frame's own.
     """
     polyps, rng = _polyps(frames), np.random.default_rng(0)
     features, colours = [], []
@@ -72,4 +72,14 @@ def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Nove
         crop = _varied_crop(image := read_image(frame.file), box, size, rng)
         features.append(network(torch.from_numpy(crop[None]))[0][0].numpy())
         colours.append(colour(polyp_view(image, np.array(box.xyxy), size)))
-    return Novelty(Gaussian.fit(np.stack(features)), Gaussian.fit(np.stack(colours)))
+    return Novelty(
+        Gaussian.fit(np.stack(features)), Gaussian.fit(np.stack(colours)), fit_light(size, frames)
+    )
+
+
+def fit_light(size: int, frames: Sequence[Frame]) -> Shortfall:
+    """From the diagnosed polyps alone: under any other light, the classifier has learnt nothing."""
+    diagnosed = [(frame, box) for frame, box in _polyps(frames) if box.label]
+    some = diagnosed[:: 1 + len(diagnosed) // _REFERENCE_CROPS]
+    crops = (polyp_view(read_image(frame.file), np.array(box.xyxy), size) for frame, box in some)
+    return Shortfall.fit(np.stack([white_light_signs(crop) for crop in crops]))
