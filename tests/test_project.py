@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import re
 import sys
 import sysconfig
@@ -87,6 +88,7 @@ def test_an_install_outside_the_checkout_runs_the_main_job(origin, tmp_path):
     assert where.stdout.startswith(str(home))
 
     cv2.imwrite(str(tmp_path / "still.png"), frame())
-    fresh = {"XDG_CACHE_HOME": str(tmp_path / "cache")} if origin == "wheel" else {}
-    run(home / "bin/polypwatch", "analyze", "still.png", "--out", "out", cwd=tmp_path, env=fresh)
+    env = {"PATH": os.defpath}  # no environment is activated
+    env |= {"XDG_CACHE_HOME": str(tmp_path / "cache")} if origin == "wheel" else {}
+    run(home / "bin/polypwatch", "analyze", "still.png", "--out", "out", cwd=tmp_path, env=env)
     assert json.loads((tmp_path / "out/frames.jsonl").read_text())["status"] == "polyp"

@@ -61,10 +61,15 @@ def prepare(scratch: Path) -> Installation:
     (backends / "python").mkdir(parents=True)
     for file in (
         home / "backends/python/libtriton_python.so",
-        home / "backends/python/triton_python_backend_utils.py",
         home / f"python_backend_stubs/{sysconfig.get_python_version()}/triton_python_backend_stub",
     ):
         shutil.copy(file, backends / "python")  # Triton refuses links
+    # The stub may ignore PYTHONPATH, but it imports this module before any model.
+    utils = "python/triton_python_backend_utils.py"
+    (backends / utils).write_bytes(
+        f"import sys; sys.path[:0] = {list(filter(None, sys.path))!a}\n".encode()
+        + (home / "backends" / utils).read_bytes()
+    )
     for name, source in _BACKENDS.items():
         (backends / name).mkdir()
         (backends / name / "model.py").write_text(source)
@@ -76,7 +81,8 @@ def prepare(scratch: Path) -> Installation:
     environment |= {
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
         "PYTHONHOME": sys.base_prefix,
-        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),  # the stub reads no .pth file
+        # The stub takes its standard library from the first python3 that it finds.
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
     }
     command = [str(home / "bin/tritonserver"), f"--backend-directory={backends}"]
     return Installation(command, environment)
