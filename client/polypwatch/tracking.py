@@ -95,7 +95,7 @@ class Tracker:
                 if any(
                     _holds(other.box, polyp.xyxy)
                     for other in self._active
-                    if other.seen_s == time_s
+                    if other.id or other.seen_s == time_s
                 ):
                     continue  # a part of a polyp that has its marker
                 self._active.append(trail := _Trail(polyp, time_s))

@@ -45,6 +45,11 @@ def test_a_polyp_far_from_the_last_gets_its_own_alert():
     assert ids(play([[polyp()]] * 6 + [[]] * 60 + [[polyp(x=500)]] * 6)) == {1, 2}
 
 
+def test_a_nodule_inside_a_marked_polyp_raises_no_second_alert():
+    whole, nodule = [[polyp(size=300)]] * 6, [[polyp(150, 300, size=30)]] * 6
+    assert ids(play(whole + nodule + whole)) == {1}
+
+
 def test_two_polyps_keep_their_ids_whatever_the_order_of_the_boxes():
     frames = [
         [polyp(100 + 9 * i), polyp(400 - 5 * i, 200)][:: 1 if i % 2 else -1] for i in range(15)

@@ -236,6 +236,7 @@ def test_each_of_the_papers_networks_learns_a_batch(site, tmp_path, name, change
     assert task.loss(batch).item() < 0.6 * before
 
 
+@pytest.mark.xdist_group("serving")
 def test_deep_infomax_learns_and_then_a_few_polyp_frames_do(site, tmp_path):
     recipe = paper(size=32, batch_size=16, steps=300, learning_rate=1e-3)
     few_shot = recipe.fsad_net.replace(infomax_steps=60, polyp_frames=10)
