@@ -1,4 +1,4 @@
-"""The four Bayes and temperature variants on BKAI, and the Mesejo crops.
+"""The four Bayes and temperature variants on BKAI's `val`, and the Mesejo crops.
 
 New heads are trained on the default classifier's features. DATA must be the public folder.
 """
@@ -61,23 +61,21 @@ def variants(stages: Stages, manifest: Manifest) -> None:
             [manifest.classes.index(b.label or "") for _, b in polyps]
         )
 
-    train, val, test = (examples(manifest.split(split)) for split in ("train", "val", "test"))
-    print_row("Head", "Split", "Accuracy", "At 80% coverage", "ECE", "MCE")
+    train, (features, labels) = examples(manifest.split("train")), examples(manifest.split("val"))
+    print_row("Head", "Accuracy", "At 80% coverage", "ECE", "MCE")
     for bayesian in (False, True):
-        head = train_head(*train, bayesian)
-        fitted = fit_temperature(sample(head, val[0]), val[1])
+        logits = sample(train_head(*train, bayesian), features)
+        fitted = fit_temperature(logits, labels)
         for temperature, scaling in ((1.0, "no scaling"), (fitted, "temperature")):
-            for split, (features, labels) in (("val", val), ("test", test)):
-                probabilities = calibrated(sample(head, features), temperature)
-                judged = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
-                print_row(
-                    f"{'Bayesian' if bayesian else 'Plain'}, {scaling}",
-                    split,
-                    share(judged[1]),
-                    diagnosis.accuracy_at_80(*judged),
-                    diagnosis.expected_calibration_error(*judged),
-                    diagnosis.maximum_calibration_error(*judged),
-                )
+            probabilities = calibrated(logits, temperature)
+            judged = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+            print_row(
+                f"{'Bayesian' if bayesian else 'Plain'}, {scaling}",
+                share(judged[1]),
+                diagnosis.accuracy_at_80(*judged),
+                diagnosis.expected_calibration_error(*judged),
+                diagnosis.maximum_calibration_error(*judged),
+            )
 
 
 def mesejo(stages: Stages, folder: Path) -> None:
