@@ -2,13 +2,14 @@
 
     python -m benchmarks.throughput [VIDEO] [--runtime pytorch]
 
-Every frame goes through all four networks. It first checks the served answers against PyTorch
-in FP32 on the CPU, so this is also the parity check of a GPU.
+Every frame goes through all four networks. It first checks the served answers: a GPU's against
+PyTorch in FP32, and a CPU's against the bare networks. `experiments.precision` judges its int8.
 """
 
 import argparse
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,6 @@ from polypwatch_training.store import build, load_network
 GPU = 0 if has_gpu() else None
 TARGET: Target = "cpu" if GPU is None else "gpu"
 BATCH = MAX_BATCH[TARGET]
-TOLERANCE = FP16_TOLERANCE * (4 if GPU is None else 1)  # a CPU may use bfloat16, which is coarser
 
 
 def eager(network: nn.Module) -> Network:
@@ -55,21 +55,22 @@ def bare(
     return batch * rate(lambda _: [network(views[name]) for name, network in networks.items()])
 
 
-def served(repository: Path, requests: Sequence[Tensors]) -> float:
+def served(
+    repository: Path, requests: Sequence[Tensors], networks: dict[NetworkName, Network]
+) -> float:
     with (
         TritonServer(repository) as server,
         Connection(server.address, None) as client,
     ):
 
-        def infer(model: str, tensors: Tensors) -> Tensors:
-            return from_outputs(client.infer(model, to_inputs(tensors), client_timeout=60))
+        def infer(name: NetworkName, views: Array) -> Tensors:
+            inputs = to_inputs({VIEWS[name]: views})
+            return from_outputs(client.infer(name, inputs, client_timeout=60))
 
         def error(name: NetworkName) -> float:
-            pair = (
-                (lambda views: REFERENCE.run(name, views)),
-                (lambda views: infer(name, {VIEWS[name]: views})),
-            )
-            return check_parity(name, *pair, REFERENCE.info.sizes[name], TOLERANCE, (1, 3, BATCH))
+            expected = networks[name] if GPU is None else partial(REFERENCE.run, name)
+            size, batches = REFERENCE.info.sizes[name], (1, 3, BATCH)
+            return check_parity(name, expected, partial(infer, name), size, FP16_TOLERANCE, batches)
 
         print(f"Parity holds: the largest error is {max(map(error, REFERENCE.info.sizes)):.1e}")
         return served_rate(server, requests, 2 * BATCH)
@@ -108,8 +109,8 @@ def main() -> None:
         floor = max(bare(fastest, ours, images, batch) for batch in (1, BATCH))
         rates["Our networks, bare in the serving runtime"] = floor
         with changed(repository, lambda config: config.ClearField("dynamic_batching")) as copy:
-            rates["Served, without batching"] = served(copy, requests)
-        rates["Served"] = served(repository, requests)
+            rates["Served, without batching"] = served(copy, requests, fastest)
+        rates["Served"] = served(repository, requests, fastest)
     print("| | Frames a second | Against the papers | Against bare |")
     papers = next(iter(rates.values()))
     for name, value in rates.items():

@@ -44,7 +44,8 @@ def int8(graph: Path) -> Run:
 RUNTIMES: dict[str, Callable[[Path], Run]] = {
     "OpenVINO, as served": OpenVinoNetwork,
     "OpenVINO, one thread": partial(OpenVinoNetwork, threads=1),
-    "OpenVINO, FP32": partial(OpenVinoNetwork, bfloat16=False),
+    "OpenVINO, no int8": partial(OpenVinoNetwork, int8=False),
+    "OpenVINO, FP32": partial(OpenVinoNetwork, bfloat16=False, int8=False),
     "ONNX Runtime": OnnxNetwork,
     "ONNX Runtime, int8": int8,
 }
@@ -88,7 +89,8 @@ def compare_runtimes(repository: Path, image: Array) -> None:
         frame_view(image, REFERENCE.info.sizes["afp_net"]),
     )
     alone, beside = (detector(np.stack(v))["POINT_SCORES"][0] for v in ([view], [view, ~view]))
-    print(f"In int8, a neighbour in the batch moves a score by {abs(alone - beside).max():.3f}")
+    moved = abs(alone - beside).max()
+    print(f"In ONNX Runtime's int8, a neighbour in the batch moves a score by {moved:.3f}")
 
 
 def compare_settings(repository: Path, requests: Sequence[Tensors]) -> None:

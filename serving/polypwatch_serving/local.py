@@ -1,5 +1,6 @@
 """The ensemble in one process, for calibration and evaluation."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -24,13 +25,14 @@ def run_pipeline(stages: Stages, inputs: Tensors) -> Tensors:
     return tensors | stages.classify(tensors)
 
 
-def open_repository(repository: Path) -> Stages:
-    """The stages over a repository's own graphs, on the CPU."""
+def open_repository(repository: Path, load: Callable[[Path], Network] | None = None) -> Stages:
+    """The stages over a repository's own graphs, on the CPU: as served, or as `load` opens them."""
     stamp = Stamp.load(repository)
 
     @cache
     def network(name: NetworkName) -> Network:
-        return open_graph(graph_file(repository, name), stamp.target)
+        graph = graph_file(repository, name)
+        return load(graph) if load else open_graph(graph, stamp.target)
 
     def run(name: NetworkName, views: Array) -> Tensors:
         return network(name)(views)

@@ -22,17 +22,26 @@ def open_graph(graph: Path, target: Target, gpu: int | None = None, threads: int
 
 
 class OpenVinoNetwork:
-    """In bfloat16 where the CPU has it. Rows run one by one, so no batch changes their rounding."""
+    """Linear layers in int8, and the rest in bfloat16 where the CPU has it.
 
-    def __init__(self, graph: Path, threads: int = 0, bfloat16: bool = True) -> None:
+    Rows run one by one, so no batch changes their rounding.
+    """
+
+    def __init__(
+        self, graph: Path, threads: int = 0, bfloat16: bool = True, int8: bool = True
+    ) -> None:
         # Importing OpenVINO's converter, which we do not need, would send telemetry.
         sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
         import openvino
+
+        from polypwatch_serving.quantising import by_convolution, by_matrix, quantise
 
         core = openvino.Core()
         model = core.read_model(graph)
         model.reshape([1, *list(model.input().partial_shape)[1:]])
         bfloat16 &= "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        if int8:
+            quantise(model, by_matrix if bfloat16 else by_convolution)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": threads or _THREADS,

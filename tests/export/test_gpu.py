@@ -16,6 +16,7 @@ from polypwatch_export.engines import PROFILE, build_repository, compare_with_on
 from polypwatch_export.parity import ExportError
 from polypwatch_serving.local import open_repository, run_pipeline
 from polypwatch_serving.repository import graph_file
+from polypwatch_serving.runtime import OpenVinoNetwork
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, NETWORKS, WeightsInfo
 from support.frames import frame
 from support.processes import ROOT, run
@@ -150,7 +151,7 @@ def test_engines_that_do_not_serve_fall_back_and_say_so(gpu_repository, builds, 
 def test_the_comparison_catches_a_network_that_serves_wrong_numbers(
     repository, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("polypwatch_export.engines.FP16_TOLERANCE", 0.5)  # a CPU may use bfloat16
+    monkeypatch.setattr("polypwatch_export.engines.OnnxNetwork", OpenVinoNetwork)  # as a CPU rounds
     candidate = shutil.copytree(repository, tmp_path / "candidate")
     model = onnx.load(graph_file(candidate, "classifier"))
     tensor = next(t for t in model.graph.initializer if "patch_embed.proj.weight" in t.name)
