@@ -26,7 +26,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 weights: .venv/.all  ## Train the default weights again, into out/weights
-	$(BIN)/polypwatch train --data "$(DATA)" --out out/weights
+	$(BIN)/polypwatch train --data "$(DATA)" --out out/trained
+	$(BIN)/polypwatch calibrate --data "$(DATA)" --weights out/trained --sensitivity 0.98 --out out/weights
 
 configs: .venv/.all  ## Write the text of model_repository/ again
 	$(BIN)/python -m polypwatch_export.configs model_repository

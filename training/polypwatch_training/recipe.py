@@ -64,7 +64,8 @@ class GateRecipe(NetworkRecipe):
 
 class FsadRecipe(NetworkRecipe):
     size: int = Field(default=126, ge=32, le=1024)
-    steps: PositiveInt = 450
+    steps: PositiveInt = 2400
+    learning_rate: PositiveFloat = 7e-4
     infomax_steps: NonNegativeInt = 0
     """Above 0, Deep InfoMax trains the encoder first, and it is then frozen."""
     polyp_frames: PositiveInt | None = None
@@ -91,8 +92,8 @@ class DetectorRecipe(NetworkRecipe):
 
 
 class ClassifierRecipe(NetworkRecipe):
-    size: int = Field(default=112, ge=32, le=1024)
-    steps: PositiveInt = 300
+    size: int = Field(default=84, ge=32, le=1024)
+    steps: PositiveInt = 600
     hidden: PositiveInt = 64
     bayesian: bool = True
 

@@ -1,6 +1,5 @@
 """Train every network of a recipe, then calibrate them together."""
 
-import copy
 import hashlib
 import shutil
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from polypwatch.errors import BadInputError
 from polypwatch_serving.folders import replacing
 from polypwatch_serving.weights import NetworkName, tensor_file
 from polypwatch_training.afp_net.network import AfpNet
-from polypwatch_training.afp_net.task import detector_tasks
+from polypwatch_training.afp_net.task import box_frames, detector_tasks
 from polypwatch_training.calibration import Goals, calibrate, check_unused
 from polypwatch_training.classifier.network import Classifier
 from polypwatch_training.classifier.task import classifier_task, fit_novelty
@@ -66,18 +65,19 @@ def train_networks(
 ) -> dict[NetworkName, dict[str, Tensor]]:
     """The tensors to store for each network. A changed recipe or data set starts afresh."""
     states: dict[NetworkName, dict[str, Tensor]] = {}
-    adapters: dict[str, Tensor] = {}
+    boxed: dict[Path, Frame] = {}
     for name in (name for name in names if name in recipe.networks):
         inputs = [recipe.seed, recipe.afp_net, recipe.networks[name], *frames]
         run = hashlib.sha256(repr(inputs).encode())
         torch.manual_seed(recipe.seed)
         network = build(name, recipe, len(classes))
-        _inherit_adapters(network, adapters)
-        for task in tasks_for(network, recipe, frames, classes):
+        _inherit_adapters(network, states.get("afp_net", {}))
+        taught = [boxed.get(f.file, f) for f in frames] if name == "fsad_net" else frames
+        for task in tasks_for(network, recipe, taught, classes):
             fit(task, checkpoints / run.hexdigest()[:12], recipe.seed)
-            if task.name == "afp_net":
-                adapters = copy.deepcopy(trained_state(network, recipe.afp_net))
         states[name] = trained_state(network, recipe.networks[name])
+        if isinstance(network, AfpNet) and recipe.afp_net.second_round_steps:
+            boxed = {f.file: f for f in box_frames(network, frames, recipe.afp_net.size)}
         if isinstance(network, Classifier):
             novelty = fit_novelty(network, recipe.classifier.size, frames)
             states[name] |= {k: torch.from_numpy(v) for k, v in novelty.tensors().items()}
@@ -85,7 +85,7 @@ def train_networks(
 
 
 def _inherit_adapters(network: nn.Module, detector: dict[str, Tensor]) -> None:
-    """Start from the adapters of the detector's first round, which have seen every boxed polyp."""
+    """Start from the detector's adapters, which have seen every boxed polyp."""
     for name, value in network.state_dict().items():
         source = name.removeprefix("encoder.")
         if (".up." in name or ".down." in name) and source in detector:

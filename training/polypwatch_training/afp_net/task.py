@@ -52,8 +52,7 @@ def detector_tasks(
     yield _task("afp_net", network, recipe, _Scenes(boxed, classes, recipe.size).plain)
     if not recipe.second_round_steps:
         return
-    unboxed = [frame for frame in frames if frame.has_polyp and not frame.is_boxed]
-    scenes = _Scenes([*boxed, *box_frames(network, unboxed, recipe.size)], classes, recipe.size)
+    scenes = _Scenes([*boxed, *box_frames(network, frames, recipe.size)], classes, recipe.size)
     second = recipe.replace(steps=recipe.second_round_steps)
     yield _task("afp_net_second_round", network, second, scenes.harder)
     third = second.replace(steps=second.steps * 3 // 2, learning_rate=0.7 * second.learning_rate)
@@ -64,10 +63,10 @@ def detector_tasks(
 
 @torch.no_grad()
 def box_frames(network: AfpNet, frames: Sequence[Frame], size: int) -> Iterator[Frame]:
-    """Model-label frames that are known to show a polyp: its likeliest box, and any sure ones."""
-    for frame in frames:
+    """Model-label the polyp frames that lack boxes: the likeliest box, and any sure ones."""
+    for frame in (frame for frame in frames if frame.has_polyp and not frame.is_boxed):
         image = read_image(frame.file)
-        if frame.is_crop or not (picture := find_picture(image)):
+        if not (picture := find_picture(image)):
             continue
         view = torch.from_numpy(frame_view(picture.crop(image), size))
         xyxy, scores = (out[0].numpy() for out in network.eval()(view[None])[:2])

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polypwatch.contract import Array
+from polypwatch_training.afp_net.grafting import graft
 from polypwatch_training.data.augment import Scene, another_scope, load_scene, reframe
 from polypwatch_training.data.manifest import Frame
 from polypwatch_training.data.sampling import Pool
@@ -19,6 +20,7 @@ from polypwatch_training.recipe import FsadRecipe
 
 _UNKNOWN = -1.0
 _CELL_WEIGHT = 10.0
+_GRAFT_SHARE = 0.25
 Batch = tuple[Tensor, Tensor, Tensor]
 
 
@@ -35,22 +37,25 @@ def fsad_tasks(network: FsadNet, recipe: FsadRecipe, frames: Sequence[Frame]) ->
     polyps = [Pool(pool or with_polyp, "polyp frames") for pool in (with_polyp, with_polyp, paired)]
     side = network.encoder.backbone.sides[-1]
 
-    def example(frame: Frame, rng: Generator) -> tuple[Scene, bool]:
+    def example(frame: Frame, rng: Generator, donor: Frame | None = None) -> Scene:
         zoom = (0.9, 1.4) if frame.is_boxed else (0.85, 1.05)  # never crop an unboxed polyp away
-        scene = another_scope(reframe(load_scene(frame), recipe.size, recipe.size, zoom, rng), rng)
-        return scene, len(scene.xyxy) > 0 or not frame.is_boxed
+        scene = reframe(load_scene(frame), recipe.size, recipe.size, zoom, rng)
+        return another_scope(graft(scene, load_scene(donor), rng) if donor else scene, rng)
 
     def make_normals(rng: Generator) -> Tensor:
-        scenes = [example(normals.draw(rng), rng)[0] for _ in range(recipe.batch_size)]
+        scenes = [example(normals.draw(rng), rng) for _ in range(recipe.batch_size)]
         return torch.from_numpy(np.stack([scene.image for scene in scenes]))
 
     def make_batch(rng: Generator) -> Batch:
         pools = [polyps[rng.integers(3)] if i % 2 else normals for i in range(recipe.batch_size)]
         images, labels, cells = [], [], []
-        for frame in [pool.draw(rng) for pool in pools]:
-            scene, shows_polyp = example(frame, rng)
+        for pool in pools:
+            frame, donor = pool.draw(rng), None
+            if network.locates and frame.is_boxed and rng.random() < _GRAFT_SHARE:
+                frame, donor = normals.draw(rng), frame
+            scene = example(frame, rng, donor)
             images.append(scene.image)
-            labels.append(shows_polyp and bool(frame.has_polyp))
+            labels.append(len(scene.xyxy) > 0 if frame.is_boxed else bool(frame.has_polyp))
             cells.append(
                 _polyp_cells(scene, side) if frame.is_boxed else np.full((side, side), _UNKNOWN)
             )
