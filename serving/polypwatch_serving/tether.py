@@ -19,6 +19,7 @@ GRACE_S = 5
 def main(prefix: str, scratch: str, *command: str) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(1))
+    _keep_batchers_from_preempting()
     server = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
     try:
         while server.poll() is None and not select.select([sys.stdin], [], [], 0.1)[0]:
@@ -36,6 +37,14 @@ def main(prefix: str, scratch: str, *command: str) -> int:
             region.unlink(missing_ok=True)
         shutil.rmtree(scratch, ignore_errors=True)
     return server.returncode
+
+
+def _keep_batchers_from_preempting() -> None:
+    """A model wakes its batcher just before it counts as idle. If the batcher gets in first, and
+    its queue has a limit, it sleeps for 500 ms. Under this policy, a woken thread waits its turn.
+    """
+    with contextlib.suppress(OSError):  # a sandbox may have no policies
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 if __name__ == "__main__":

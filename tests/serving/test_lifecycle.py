@@ -1,13 +1,16 @@
 """`polypwatch serve` starts, heals, refuses overload, and leaves nothing behind."""
 
+import os
 import platform
 import shutil
 import signal
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 
 from polypwatch import Client, OverloadedError, ServerError, Status
@@ -125,3 +128,10 @@ def test_a_full_queue_refuses_at_once_while_the_rest_still_wait(server, client):
         finally:
             first_step.resume()
     assert {type(call.exception()) for call in calls} == {OverloadedError, type(None)}
+
+
+def test_no_batcher_can_preempt_its_model(server):
+    if subprocess.run(["chrt", "--batch", "0", "true"], check=False).returncode:
+        pytest.skip("this sandbox has no scheduling policies")
+    (triton,) = psutil.Process(server.process.pid).children()
+    assert {os.sched_getscheduler(thread.id) for thread in triton.threads()} == {os.SCHED_BATCH}
