@@ -66,7 +66,7 @@ def main() -> None:
                     time.sleep(0.5)
                     room.reset()
                     alerts.append(seconds_until(play(room, polyp), lambda view: view.tracks))
-                views = list(itertools.islice(play(room, polyp), 15 * RATE))[2 * RATE :]
+                views = list(itertools.islice(play(room, polyp), 60 * RATE))[2 * RATE :]
             delays = [view.delay_ms or np.inf for view in views]
             p50, p99 = np.percentile(delays, [50, 99], method="higher")
             fps = np.mean([view.analysed_fps for view in views])

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from polypwatch.client import DEFAULT_SERVER, Client
+from polypwatch.congestion import Congestion
 from polypwatch.contract import Array
 from polypwatch.errors import BadInputError, OverloadedError, PolypWatchError
 from polypwatch.picture import Rect
@@ -108,6 +109,7 @@ class Room:
         self._arrivals: deque[float] = deque(maxlen=1000)
         self._submitted_s = self._result_s = self._trouble_s = -math.inf
         self._delay_s = self._camera_step_s = 0.0
+        self._congestion = Congestion(self._stale_s / 4)
         self._in_flight, self._is_congested = 0, False
         self._error: PolypWatchError | None = None
         self._closed = threading.Event()
@@ -236,7 +238,9 @@ class Room:
 
     def _land(self, capture: _Capture) -> None:
         self._in_flight -= 1
-        self._is_congested = self._yields and time.monotonic() - capture.time_s > self._stale_s / 4
+        now = time.monotonic()
+        self._congestion.answered(now - capture.time_s, now)
+        self._is_congested = self._yields and self._congestion.holds(now)
         self._changed.notify_all()
 
     def _accept(self, result: Result, capture: _Capture, look: Look) -> None:

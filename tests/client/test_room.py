@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from polypwatch import Room, State
+from polypwatch.congestion import Congestion
 from polypwatch_serving.server import TritonServer
 from support.frames import BUMPS, holds, moving
 from support.mock_server import replaying
@@ -49,6 +50,15 @@ def test_a_room_keeps_one_frame_in_flight_while_answers_are_slow(server):
     with replaying(server.address, delay_s=0.15) as slow, Room(slow.address) as room:
         feed_until(room, lambda _: slow.calls > 6)
     assert slow.company[2:7] == [0] * 5
+
+
+def test_congestion_that_returns_at_once_lasts_longer_and_a_later_one_starts_afresh():
+    congestion = Congestion(slow_s=0.125)
+    congestion.answered(0.1, now=0)
+    assert not congestion.holds(0)
+    for now, hold_s in [(1, 0.5), (1.6, 2), (4, 8), (13, 30), (44, 30), (200, 0.5)]:
+        congestion.answered(0.15, now)
+        assert congestion.holds(now + hold_s - 0.01) and not congestion.holds(now + hold_s + 0.01)
 
 
 @pytest.fixture(scope="module")
