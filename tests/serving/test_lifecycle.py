@@ -103,8 +103,8 @@ def test_the_pytorch_route_gives_the_same_answer(tmp_path, client):
         assert any(
             "libtorch" in region.path for region in stub(process.pid, "afp_net").memory_maps()
         )
-    assert found.xyxy == pytest.approx(expected.xyxy, abs=3)  # the other is in int8
-    assert found.confidence == pytest.approx(expected.confidence, abs=0.1)
+    assert found.xyxy == pytest.approx(expected.xyxy, abs=2)  # the other is in int8
+    assert found.confidence == pytest.approx(expected.confidence, abs=0.03)
 
 
 def test_the_watchdog_restarts_a_server_whose_model_hangs(repository):

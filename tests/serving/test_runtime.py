@@ -17,10 +17,10 @@ from support.frames import frame
 @pytest.mark.parametrize("name", NETWORKS)
 def test_it_agrees_whatever_the_batch(repository, name):
     graph, size = graph_file(repository, name), Stamp.load(repository).weights.sizes[name]
-    exact, served = OpenVinoNetwork(graph, bfloat16=False, int8=False), OpenVinoNetwork(graph)
-    assert (
-        check_parity(name, OnnxNetwork(graph), exact, size, FP32_TOLERANCE, [2]) <= FP32_TOLERANCE
-    )
+    reference, served = OnnxNetwork(graph), OpenVinoNetwork(graph)
+    exact = OpenVinoNetwork(graph, bfloat16=False, int8=False)
+    assert check_parity(name, reference, exact, size, FP32_TOLERANCE, [2]) <= FP32_TOLERANCE
+    assert check_parity(name, reference, served, size, 0.2, [2]) <= 0.2
     views = probe_views(3, size)
     together, alone = served(views), served(views[1:2])
     assert all(np.array_equal(together[output][1:2], alone[output]) for output in together)
@@ -33,9 +33,9 @@ def test_low_precision_finds_the_same_polyps(repository):
     inputs = prepare(frame(1)).tensors()
     found, expected = run_pipeline(served, inputs), run_pipeline(exact, inputs)
     assert found["COUNT"] == expected["COUNT"] == 1
-    assert found["BOXES"] == pytest.approx(expected["BOXES"], abs=3)
-    assert found["SCORES"] == pytest.approx(expected["SCORES"], abs=0.05)
-    assert found["PROBABILITIES"] == pytest.approx(expected["PROBABILITIES"], abs=0.1)
+    assert found["BOXES"] == pytest.approx(expected["BOXES"], abs=2)
+    assert found["SCORES"] == pytest.approx(expected["SCORES"], abs=0.03)
+    assert found["PROBABILITIES"] == pytest.approx(expected["PROBABILITIES"], abs=0.03)
 
 
 @pytest.mark.parametrize("form", ["by_matrix", "by_convolution"])
