@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
@@ -128,6 +129,15 @@ def test_a_full_queue_refuses_at_once_while_the_rest_still_wait(server, client):
         finally:
             first_step.resume()
     assert {type(call.exception()) for call in calls} == {OverloadedError, type(None)}
+
+
+def test_frames_that_pile_up_at_the_parallel_steps_are_all_answered(client):
+    small, calls = frame(blur=9)[::4, ::4].copy(), []
+    with ThreadPoolExecutor(160) as pool:
+        for _ in range(160):
+            calls.append(pool.submit(client.analyze, small))
+            time.sleep(0.003)  # slow enough for the first step, and too fast for FSAD-Net
+    assert {type(call.exception()) for call in calls} <= {OverloadedError, type(None)}
 
 
 def test_no_batcher_can_preempt_its_model(server):
