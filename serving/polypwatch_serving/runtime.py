@@ -22,7 +22,7 @@ def open_graph(graph: Path, target: Target, gpu: int | None = None, threads: int
 
 
 class OpenVinoNetwork:
-    """Linear layers in int8, and the rest in bfloat16 where the CPU has it.
+    """A transformer's products in int8, and the rest in bfloat16 where the CPU has it.
 
     Rows run one by one, so no batch changes their rounding.
     """
@@ -34,14 +34,17 @@ class OpenVinoNetwork:
         sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
         import openvino
 
-        from polypwatch_serving.quantising import by_convolution, by_matrix, quantise
+        from polypwatch_serving.activation import approximate_gelu
+        from polypwatch_serving.quantising import quantise
 
         core = openvino.Core()
         model = core.read_model(graph)
         model.reshape([1, *list(model.input().partial_shape)[1:]])
         bfloat16 &= "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if int8:
-            quantise(model, by_matrix if bfloat16 else by_convolution)
+            if not bfloat16:
+                approximate_gelu(model)
+            quantise(model, bfloat16)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": threads or _THREADS,
