@@ -21,6 +21,7 @@ from polypwatch.wire import check_frame, check_picture
 
 _SILENCE_S = 0.9  # without a frame there is no signal, and without an answer no assistance
 _SLOW_S = 0.25
+_CONGESTED_SHARE = 0.24  # of `stale_ms`: the 120 ms budget. Less skips frames that would be on time
 _TIMEOUT_S = 4.0
 _BACKOFF_S = (0.05, 0.8)
 _RATE_WINDOW_S = 2.0
@@ -109,7 +110,7 @@ class Room:
         self._arrivals: deque[float] = deque(maxlen=1000)
         self._submitted_s = self._result_s = self._trouble_s = -math.inf
         self._delay_s = self._camera_step_s = 0.0
-        self._congestion = Congestion(self._stale_s / 4)
+        self._congestion = Congestion(_CONGESTED_SHARE * self._stale_s)
         self._in_flight, self._is_congested = 0, False
         self._error: PolypWatchError | None = None
         self._closed = threading.Event()
