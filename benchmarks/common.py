@@ -3,12 +3,13 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
+import numpy as np
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
@@ -20,8 +21,10 @@ from polypwatch_serving.server import TritonServer
 from polypwatch_serving.weights import DEFAULT_WEIGHTS
 from polypwatch_training.store import open_weights
 
-SECONDS = 8
+SECONDS, ROUNDS = 3, 7
 REFERENCE = open_weights(DEFAULT_WEIGHTS)
+
+Measure = Callable[[], float]
 
 
 def polyp_requests(video: Path | None) -> list[Tensors]:
@@ -37,6 +40,12 @@ def polyp_requests(video: Path | None) -> list[Tensors]:
     if not (found := [r for r in requests if run_pipeline(REFERENCE, r)["COUNT"].any()]):
         raise SystemExit(f"{video} cannot be read, or its first frames show no polyp")
     return found
+
+
+def in_turns(measures: Mapping[str, Measure], rounds: int = ROUNDS) -> dict[str, float]:
+    """Each one's median. They take turns, so that a noisy machine slows all alike."""
+    values = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    return dict(zip(measures, np.median(values, axis=0).tolist(), strict=True))
 
 
 def rate(work: Callable[[int], object], threads: int = 1) -> float:
@@ -63,12 +72,13 @@ def served_rate(server: TritonServer, requests: Sequence[Tensors], callers: int)
 
 
 @contextmanager
-def changed(repository: Path, change: Callable[[ModelConfig], object]) -> Iterator[Path]:
-    """A copy of a repository, with each member's config changed in place by `change`."""
+def serve(repository: Path, change: Callable[[ModelConfig], object]) -> Iterator[TritonServer]:
+    """A server for a copy of a repository, with each member's config changed by `change`."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(repository, Path(scratch, "models"))
         for path in copy.glob("*/config.pbtxt"):
             if (config := text_format.Parse(path.read_text(), ModelConfig())).name != PIPELINE:
                 change(config)
                 path.write_text(text_format.MessageToString(config))
-        yield copy
+        with TritonServer(copy) as server:
+            yield server

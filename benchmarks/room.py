@@ -66,13 +66,16 @@ def main() -> None:
                     time.sleep(0.5)
                     room.reset()
                     alerts.append(seconds_until(play(room, polyp), lambda view: view.tracks))
+                psutil.cpu_times_percent()
                 views = list(itertools.islice(play(room, polyp), 60 * RATE))[2 * RATE :]
+                stolen = psutil.cpu_times_percent().steal
             delays = [view.delay_ms or np.inf for view in views]
             p50, p99 = np.percentile(delays, [50, 99], method="higher")
             fps = np.mean([view.analysed_fps for view in views])
             print(
                 f"{in_flight} in flight: first alert {1000 * np.median(alerts):.0f} ms, "
-                f"marker delay p50 {p50:.0f} and p99 {p99:.0f} ms, {fps:.1f} fps"
+                f"marker delay p50 {p50:.0f} and p99 {p99:.0f} ms, {fps:.1f} fps; "
+                f"other virtual machines took {stolen:.0f}% of the cores"
             )
         with Room(server.address) as room:
             seconds_until(live := play(room, polyp), lambda view: view.tracks)

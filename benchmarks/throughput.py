@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.common import REFERENCE, changed, polyp_requests, rate, served_rate
+from benchmarks.common import REFERENCE, Measure, in_turns, polyp_requests, rate, serve, served_rate
 from polypwatch.contract import Array, Tensors
 from polypwatch.transport import Connection, from_outputs, to_inputs
 from polypwatch_export.launch import has_gpu, serving_repository
@@ -35,6 +35,7 @@ from polypwatch_training.store import build, load_network
 GPU = 0 if has_gpu() else None
 TARGET: Target = "cpu" if GPU is None else "gpu"
 BATCH = MAX_BATCH[TARGET]
+FLOOR = "Our networks, bare in the serving runtime"
 
 
 def eager(network: nn.Module) -> Network:
@@ -45,23 +46,18 @@ def eager(network: nn.Module) -> Network:
 
 def bare(
     networks: dict[NetworkName, Network], recipe: Recipe, images: Sequence[Array], batch: int
-) -> float:
+) -> Measure:
     """Frames a second of the networks alone, with no decoding, resizing or suppression."""
     frames = list(itertools.islice(itertools.cycle(images), batch))
     views = {
         name: np.stack([frame_view(f, recipe.networks[name].size) for f in frames])
         for name in networks
     }
-    return batch * rate(lambda _: [network(views[name]) for name, network in networks.items()])
+    return lambda: batch * rate(lambda _: [run(views[name]) for name, run in networks.items()])
 
 
-def served(
-    repository: Path, requests: Sequence[Tensors], networks: dict[NetworkName, Network]
-) -> float:
-    with (
-        TritonServer(repository) as server,
-        Connection(server.address, None) as client,
-    ):
+def check_answers(server: TritonServer, networks: dict[NetworkName, Network]) -> None:
+    with Connection(server.address, None) as client:
 
         def infer(name: NetworkName, views: Array) -> Tensors:
             inputs = to_inputs({VIEWS[name]: views})
@@ -73,7 +69,6 @@ def served(
             return check_parity(name, expected, partial(infer, name), size, FP16_TOLERANCE, batches)
 
         print(f"Parity holds: the largest error is {max(map(error, REFERENCE.info.sizes)):.1e}")
-        return served_rate(server, requests, 2 * BATCH)
 
 
 def main() -> None:
@@ -89,7 +84,7 @@ def main() -> None:
         **{name: part.replace(pretrained="") for name, part in paper.networks.items()}
     )
 
-    rates = {
+    measures = {
         "The papers' networks, eager": bare(
             {n: eager(build(n, paper, 5)) for n in paper.networks}, paper, images, 1
         ),
@@ -106,13 +101,19 @@ def main() -> None:
             )
             for name in ours.networks
         }
-        floor = max(bare(fastest, ours, images, batch) for batch in (1, BATCH))
-        rates["Our networks, bare in the serving runtime"] = floor
-        with changed(repository, lambda config: config.ClearField("dynamic_batching")) as copy:
-            rates["Served, without batching"] = served(copy, requests, fastest)
-        rates["Served"] = served(repository, requests, fastest)
+        with (
+            serve(repository, lambda config: config.ClearField("dynamic_batching")) as unbatched,
+            TritonServer(repository) as server,
+        ):
+            for each in (unbatched, server):
+                check_answers(each, fastest)
+            single, batched = (bare(fastest, ours, images, batch) for batch in (1, BATCH))
+            measures[FLOOR] = max(single, batched, key=lambda measure: measure())
+            for name, each in (("Served, without batching", unbatched), ("Served", server)):
+                measures[name] = partial(served_rate, each, requests, 2 * BATCH)
+            rates = in_turns(measures)
     print("| | Frames a second | Against the papers | Against bare |")
-    papers = next(iter(rates.values()))
+    papers, floor = next(iter(rates.values())), rates[FLOOR]
     for name, value in rates.items():
         print(f"| {name} | {value:.1f} | {value / papers:.1f}x | {value / floor:.0%} |")
 

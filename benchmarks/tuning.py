@@ -7,6 +7,7 @@ import sys
 import tempfile
 import timeit
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,12 @@ import onnxruntime
 from onnxruntime.quantization import quantize_dynamic
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from benchmarks.common import REFERENCE, changed, polyp_requests, served_rate
+from benchmarks.common import REFERENCE, in_turns, polyp_requests, serve, served_rate
 from polypwatch.contract import Array, Tensors
 from polypwatch_export.freshness import ensure_repository
 from polypwatch_serving.members import VIEWS
 from polypwatch_serving.repository import graph_file
 from polypwatch_serving.runtime import OnnxNetwork, OpenVinoNetwork
-from polypwatch_serving.server import TritonServer
 from polypwatch_serving.views import frame_view
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, NETWORKS
 
@@ -67,10 +67,9 @@ SETTINGS: dict[str, Callable[[ModelConfig], object]] = {
 }
 
 
-def race(work: Mapping[str, Callable[[], object]], rounds: int = 15) -> None:
-    """In turns, so that a noisy machine slows all alike."""
-    times = [[timeit.timeit(each, number=1) for each in work.values()] for _ in range(rounds)]
-    for name, seconds in zip(work, np.median(times, axis=0), strict=True):
+def race(work: Mapping[str, Callable[[], object]]) -> None:
+    timers = {name: partial(timeit.timeit, each, number=1) for name, each in work.items()}
+    for name, seconds in in_turns(timers, rounds=45).items():
         print(f"| {name} | {1000 * seconds:.2f} ms |", flush=True)
 
 
@@ -94,11 +93,18 @@ def compare_runtimes(repository: Path, image: Array) -> None:
 
 
 def compare_settings(repository: Path, requests: Sequence[Tensors]) -> None:
+    with ExitStack() as stack:
+        servers = {
+            name: stack.enter_context(serve(repository, change))
+            for name, change in SETTINGS.items()
+        }
+        alone, busy = (
+            in_turns({n: partial(served_rate, s, requests, callers) for n, s in servers.items()})
+            for callers in (1, 8)
+        )
     print("| Setting | A lone frame | Frames a second, from 8 callers |")
-    for name, change in SETTINGS.items():
-        with changed(repository, change) as copy, TritonServer(copy) as server:
-            alone, busy = (served_rate(server, requests, callers) for callers in (1, 8))
-        print(f"| {name} | {1000 / alone:.0f} ms | {busy:.1f} |", flush=True)
+    for name in SETTINGS:
+        print(f"| {name} | {1000 / alone[name]:.0f} ms | {busy[name]:.1f} |")
 
 
 def main() -> None:
