@@ -19,7 +19,8 @@ from polypwatch_training.evaluation.observing import observe
 
 PRECISIONS: dict[str, Callable[[Path], Network]] = {
     "FP32": partial(OpenVinoNetwork, bfloat16=False, int8=False),
-    "As served": OpenVinoNetwork,
+    "int8, as served on this CPU": OpenVinoNetwork,
+    "int8, as served without bfloat16": partial(OpenVinoNetwork, bfloat16=False),
 }
 
 
