@@ -32,7 +32,8 @@ def in_batches(network: Callable[[Tensor], Any], views: Sequence[Array]) -> Tens
     """The network's last output for every view."""
     batches = (torch.from_numpy(np.stack(views[i : i + 16])) for i in range(0, len(views), 16))
     with torch.autocast("cpu", enabled=has_fast_bf16()):
-        return torch.cat([network(batch)[-1].half() for batch in batches])
+        outputs = [network(batch)[-1].half() for batch in batches]
+    return torch.cat(outputs)  # bfloat16 autocast refuses to join FP16
 
 
 def print_row(*cells: str | float | Estimate) -> None:
