@@ -9,6 +9,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from polypwatch import contract
 from polypwatch.contract import PIPELINE, Tensor
+from polypwatch_serving.installation import MODEL_PREAMBLE
 from polypwatch_serving.members import STEPS, Member, members
 from polypwatch_serving.repository import MAX_BATCH, Target
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, WeightsInfo
@@ -52,7 +53,8 @@ def generate(info: WeightsInfo, target: Target, backend: Backend = "onnxruntime"
             configs[name]["backend"] = "python"
             configs[name]["instance_group"] = [{"kind": "KIND_CPU", "count": count}]
             files[f"{name}/1/model.py"] = (
-                f"{_HEADER}from polypwatch_serving.adapter import {_ADAPTERS[name]}\n\n"
+                f"{_HEADER}{MODEL_PREAMBLE}"
+                f"from polypwatch_serving.adapter import {_ADAPTERS[name]}\n\n"
                 f"TritonPythonModel = {_ADAPTERS[name]}\n"
             )
     for name, config in configs.items():

@@ -14,6 +14,8 @@ import numpy as np
 from polypwatch.errors import ServerError
 
 CONTAINER_BINARY = Path("/opt/tritonserver/bin/tritonserver")
+MODEL_PREAMBLE = "import triton_python_backend_utils  # noqa: F401\n\n"
+"""Starts each `model.py`. The stub ignores PYTHONPATH, so our copy of that module sets the path."""
 # Backends that are written in Python, by the name that a config.pbtxt gives.
 _BACKENDS = {
     "onnxruntime": "from polypwatch_serving.adapter import Onnx as TritonPythonModel\n",
@@ -64,7 +66,6 @@ def prepare(scratch: Path) -> Installation:
         home / f"python_backend_stubs/{sysconfig.get_python_version()}/triton_python_backend_stub",
     ):
         shutil.copy(file, backends / "python")  # Triton refuses links
-    # The stub may ignore PYTHONPATH, but it imports this module before any model.
     utils = "python/triton_python_backend_utils.py"
     (backends / utils).write_bytes(
         f"import sys; sys.path[:0] = {list(filter(None, sys.path))!a}\n".encode()
@@ -72,7 +73,7 @@ def prepare(scratch: Path) -> Installation:
     )
     for name, source in _BACKENDS.items():
         (backends / name).mkdir()
-        (backends / name / "model.py").write_text(source)
+        (backends / name / "model.py").write_text(MODEL_PREAMBLE + source)
     libraries = [
         str(_wheel().parent / "nvidia_pytriton.libs"),
         sysconfig.get_config_var("LIBDIR"),  # or the stub loads the system's libpython
