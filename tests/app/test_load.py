@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polypwatch import BadInputError
-from polypwatch_app.load.capacity import Goal, find_capacity
+from polypwatch_app.load.capacity import Goal, Trials, find_capacity
 from polypwatch_app.load.figures import generator_warning, summarise
 from polypwatch_app.load.footage import Footage, load_footage
 from polypwatch_app.load.page import verdict
@@ -166,6 +166,13 @@ def test_the_search_finds_the_edge(most_fps):
     assert (found["rooms"], found["fps"]) == (min(50, most_fps // 30), min(30, most_fps))
     assert len(found["trials"]) <= 12
     assert verdict(found | {"goal": vars(goal)}).startswith("No room") == (most_fps < 30)
+
+
+def test_a_trial_spreads_its_rooms_over_processes_and_loses_none(server):
+    with replaying(server.address, delay_s=0) as mock:
+        load = Load(mock.address, None, Footage([frame()], [], 1), SCENARIOS["polyps"], 2)
+        trial = Trials(load, None, seconds=3, budget_ms=500).run(rooms=5, fps=2)
+    assert trial["rooms"] == len(trial["shares"]) == 5
 
 
 def test_capacity_writes_figures_and_plots(server, frames, tmp_path):

@@ -1,10 +1,13 @@
 """Search for the most rooms, or else the highest frame rate, that a server holds."""
 
+import math
+import multiprocessing
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from polypwatch_app.load.figures import generator_warning, headline, summarise
@@ -13,6 +16,7 @@ from polypwatch_app.load.rooms import Load, Sample, SimulatedRoom
 from polypwatch_serving.progress import console
 
 Trial = dict[str, Any]
+_ROOMS_PER_PROCESS = 4  # more would wait for the interpreter's lock, and not for the server
 
 
 @dataclass(frozen=True)
@@ -61,25 +65,37 @@ class Trials:
     budget_ms: float
 
     def run(self, rooms: int, fps: int) -> Trial:
-        samples: list[Sample] = []
-        load, stop = replace(self.load, fps=fps), threading.Event()
+        load, count = replace(self.load, fps=fps), math.ceil(rooms / _ROOMS_PER_PROCESS)
         before = read_counters(self.metrics) if self.metrics else None
-        cpu_s = time.process_time()
-        with ThreadPoolExecutor(rooms) as pool:
-            try:
-                playing = [
-                    pool.submit(SimulatedRoom(load, number, samples.append).play, stop)
-                    for number in range(rooms)
-                ]
-                time.sleep(self.seconds)
-            finally:
-                stop.set()
-        for room in playing:
-            room.result()
+        spawn = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
+        with spawn.Manager() as manager, ProcessPoolExecutor(count, spawn) as pool:
+            play = partial(_play, load, self.seconds, manager.Barrier(count))
+            played = list(pool.map(play, (range(first, rooms, count) for first in range(count))))
+        samples = [sample for part, _ in played for sample in part]
         figures = summarise(samples, self.seconds, self.budget_ms)
-        cores = (time.process_time() - cpu_s) / self.seconds
+        cores = max(cpu_s for _, cpu_s in played) / self.seconds
         figures["warning"] = generator_warning(figures, cores, self.budget_ms)
         figures["stages"] = {}
         if self.metrics and before is not None:
             figures["stages"] = stage_figures(read_counters(self.metrics) - before)
         return figures
+
+
+def _play(
+    load: Load, seconds: float, start: threading.Barrier, numbers: range
+) -> tuple[list[Sample], float]:
+    """One process's rooms: their samples, and the CPU time that they took."""
+    samples: list[Sample] = []
+    stop = threading.Event()
+    start.wait()
+    cpu_s = time.process_time()
+    with ThreadPoolExecutor(len(numbers)) as pool:
+        try:
+            rooms = (SimulatedRoom(load, number, samples.append) for number in numbers)
+            playing = [pool.submit(room.play, stop) for room in rooms]
+            time.sleep(seconds)
+        finally:
+            stop.set()
+    for room in playing:
+        room.result()
+    return samples, time.process_time() - cpu_s

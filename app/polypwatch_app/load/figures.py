@@ -46,7 +46,7 @@ def timeline(samples: Sequence[Sample], step_s: float, budget_ms: float) -> list
 
 
 def generator_warning(figures: dict[str, Any], cores: float, budget_ms: float) -> str | None:
-    """`cores` is the generating process's CPU time for each second."""
+    """`cores` is the busiest generating process's CPU time for each second."""
     lag_ms = figures["generator_lag_ms"]["p99"] if figures["frames"] else 0
     if cores <= _MOST_CPU and lag_ms <= _MOST_LAG * budget_ms:
         return None
