@@ -16,12 +16,13 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 from polypwatch.contract import PIPELINE, Tensors
 from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import prepare
+from polypwatch_export.launch import has_gpu
 from polypwatch_serving.local import run_pipeline
 from polypwatch_serving.server import TritonServer
 from polypwatch_serving.weights import DEFAULT_WEIGHTS
 from polypwatch_training.store import open_weights
 
-SECONDS, ROUNDS = 3, 7
+SECONDS, ROUNDS = 1 if has_gpu() else 3, 7
 REFERENCE = open_weights(DEFAULT_WEIGHTS)
 
 Measure = Callable[[], float]

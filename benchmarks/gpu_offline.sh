@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Parity and the benchmark on a GPU machine that has PyTorch, timm and OpenCV, but no network.
+# The benchmarks on a GPU machine that has PyTorch, timm, OpenCV and Typer, but no network.
 #
 #   benchmarks/gpu_offline.sh pack [PYTHON_VERSION]   where `make demo` has run; writes out/offline
 #   benchmarks/gpu_offline.sh run [VIDEO]             there, in a copy of the checkout with out/offline
+#   benchmarks/gpu_offline.sh capacity [ARGUMENTS]    there too: `polypwatch capacity`
 #
-# There are two archives, each under 50 MB, so that they can travel apart.
+# `run` checks parity, then measures throughput. Each archive is under 50 MB, so that they can travel apart.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 bundle=$PWD/out/offline
@@ -23,6 +24,9 @@ pack() {
     ! -name "$version" -exec rm -r {} +
   rm -f "$work"/triton/nvidia_pytriton.libs/libpython3*  # another Python's
   tar -C "$work/triton" -cJf "$bundle/triton.tar.xz" .
+
+  fetch "$work/video" --no-compile --platform manylinux_2_28_x86_64 av pydicom
+  tar -C "$work/video" -cJf "$bundle/video.tar.xz" .
 
   fetch "$work/rest" --no-compile --platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 \
     'numpy<2' 'tritonclient[grpc]' pydantic
@@ -48,14 +52,16 @@ PYTHON
   du -h "$bundle"/*
 }
 
-run() {
-  for archive in triton rest; do tar -C "$work" -xf "$bundle/$archive.tar.xz"; done
+offline() {
+  printf '%s\0' "$bundle"/*.tar.xz | xargs -0 -n 1 -P 3 tar -C "$work" -xf
   PYTHONPATH=$work:$PWD/client:$PWD/serving:$PWD/training:$PWD/export:$PWD/app \
     POLYPWATCH_BACKBONES=$work/backbones HF_HUB_OFFLINE=1 \
-    python3 -u -m benchmarks.throughput --runtime pytorch "$@"
+    python3 -u -m "$@"
 }
 
 case ${1:-} in
-  pack | run) "$@" ;;
-  *) sed -n '2,7s/^# \?//p' benchmarks/gpu_offline.sh >&2 && exit 2 ;;
+  pack) "$@" ;;
+  run) offline benchmarks.throughput --runtime pytorch "${@:2}" ;;
+  capacity) offline polypwatch_app "$@" ;;
+  *) sed -n '2,8s/^# \?//p' benchmarks/gpu_offline.sh >&2 && exit 2 ;;
 esac

@@ -70,6 +70,16 @@ def test_links_in_the_docs_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
+def test_the_server_starts_from_a_project_that_is_only_on_pythonpath(tmp_path):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    folders = [sysconfig.get_path("purelib"), *(str((ROOT / p).parent) for p in PACKAGES)]
+    cv2.imwrite(str(tmp_path / "still.png"), frame())
+    analyze = tmp_path / "venv/bin/python", "-m", "polypwatch_app", "analyze", "still.png"
+    env = {"PATH": os.defpath, "PYTHONPATH": os.pathsep.join(folders)}
+    run(*analyze, "--out", "out", cwd=tmp_path, env=env)
+    assert json.loads((tmp_path / "out/frames.jsonl").read_text())["status"] == "polyp"
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_install_outside_the_checkout_runs_the_main_job(origin, tmp_path):
     pip, home = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "venv"
