@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from polypwatch_training.recipe import NetworkRecipe
 
 CHECKPOINT_INTERVAL = timedelta(seconds=60)
 _WARM_UP = 0.05
+_MAX_WORKERS = 16
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,9 @@ class _Module(lightning.LightningModule):
 
     def train_dataloader(self) -> DataLoader[Any]:
         batches = _Batches(self.task, self.seed, self.trainer.global_step, self.global_rank)
-        workers = 0 if self.device.type == "cpu" else min(8, torch.get_num_threads())
-        return DataLoader(batches, batch_size=None, num_workers=workers)
+        cores = min(_MAX_WORKERS, (os.cpu_count() or 1) // self.trainer.num_devices)
+        workers = 0 if self.device.type == "cpu" else cores
+        return DataLoader(batches, batch_size=None, num_workers=workers, pin_memory=workers > 0)
 
     def training_step(self, batch: Any) -> Tensor:
         torch.manual_seed(hash((self.seed, self.global_rank, self.global_step)))

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial import KDTree
 
 from polypwatch.boxes import iou
 from polypwatch.contract import Array
@@ -59,9 +60,9 @@ def _granules(place: Rect, width: float, rng: Generator) -> Array:
         for axis in np.indices((place.height, place.width))
     )
     seeds = rng.uniform(0, place[2:], (int(place.width * place.height / width**2) + 2, 2))
-    across, down = x[..., None] - seeds[:, 0], y[..., None] - seeds[:, 1]
     squash, shear = rng.uniform(0.55, 1.6), rng.uniform(-0.6, 0.6)
-    nearest = np.partition(np.hypot(squash * across + shear * down, down), 1, axis=2)
+    slant = np.array([[squash, 0], [shear, 1]])
+    nearest, _ = KDTree(seeds @ slant).query(np.dstack([x, y]) @ slant, k=2)
     gap = (nearest[..., 1] - nearest[..., 0]) / width
     broken = np.clip(0.8 + 0.25 * _noise(place, 5, rng) + 0.22 * _noise(place, 20, rng), 0, 1.4)
     grooves = rng.uniform(0.25, 0.7) * broken * np.exp(-gap / rng.uniform(0.08, 0.25))
