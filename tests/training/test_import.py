@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polypwatch import BadInputError
-from polypwatch_training.data.augment import Scene, flip, reframe, turn
+from polypwatch_training.data.augment import Scene, flip, reframe
 from polypwatch_training.data.check import check
 from polypwatch_training.data.manifest import Manifest
 from polypwatch_training.data.public import load_data
@@ -264,15 +264,6 @@ def test_boxes_follow_their_pixels_through_augmentation(seed):
     )
     x, y, width, height = cv2.boundingRect((scene.image[..., 0] > 127).astype(np.uint8))
     assert scene.xyxy.tolist() == [pytest.approx([x, y, x + width, y + height], abs=1)]
-
-
-@given(st.integers(0, 2**16))
-def test_an_ellipses_box_follows_it_through_a_turn(seed):
-    image = cv2.ellipse(np.zeros((160, 200, 3), np.uint8), ((110, 70), (70, 30), 0), (255,) * 3, -1)
-    scene = Scene(image, np.array([[75, 55, 146, 86]]), np.array([0]))
-    scene = turn(scene, np.random.default_rng(seed))
-    x, y, width, height = cv2.boundingRect((scene.image[..., 0] > 127).astype(np.uint8))
-    assert scene.xyxy.tolist() == [pytest.approx([x, y, x + width, y + height], abs=2)]
 
 
 def test_cvc_clinicdb_has_the_papers_646_polyps_and_is_only_for_testing(public_data, tmp_path):

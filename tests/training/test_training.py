@@ -1,6 +1,5 @@
 """Train, calibrate, evaluate, export and serve, on a generated site with the five classes."""
 
-import copy
 import json
 from datetime import timedelta
 
@@ -190,22 +189,6 @@ def test_the_one_stage_detector_learns_classes_and_serves(site, tmp_path):
     assert tuple(result.polyps[0].probabilities) == FIVE_CLASSES
 
 
-def test_a_teacher_trains_first_and_then_its_student_learns_to_imitate_it(site, tmp_path):
-    teacher = TINY | {"backbone": "dinov2-small", "size": 84, "blocks": 3, "steps": 30}
-    student = SMALL["afp_net"] | {"steps": 40, "rank": 4, "frozen_blocks": 0, "teacher": teacher}
-    recipe = Recipe.model_validate({"afp_net": student})
-    torch.manual_seed(0)
-    network = build("afp_net", recipe, 5)
-    tasks = tasks_for(network, recipe, site.split("train"), FIVE_CLASSES)
-    fitting.fit(next(tasks), tmp_path, 0)
-    (task,) = tasks
-    images, _ = task.make_batch(np.random.default_rng(9))
-    taught, before = copy.deepcopy(task.network.teacher.state_dict()), task.network(images)[1]
-    fitting.fit(task, tmp_path, 0)
-    assert task.network(images)[1] < 0.5 * before and task.network.student is network
-    torch.testing.assert_close(task.network.teacher.state_dict(), taught, atol=0, rtol=0)
-
-
 def paper(**changes):
     """The paper preset from random weights, which need no download."""
     recipe = load_recipe("paper")
@@ -272,7 +255,6 @@ def test_deep_infomax_learns_and_then_a_few_polyp_frames_do(site, tmp_path):
         ("[afp_net]\ncme = false", "afp_net.cme"),
         ("gate.size = 100", "multiple of 14"),
         ("gate.backbone = 'vgg16'", "no adapters"),
-        ("afp_net.teacher.size = 336", "at one size"),
         ("[gate", "line 1"),
     ],
 )

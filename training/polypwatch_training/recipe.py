@@ -11,12 +11,9 @@ from polypwatch_serving.weights import NETWORKS, NetworkName
 
 PRESETS = Path(__file__).parent / "recipes"
 
-BackboneName = Literal[
-    "dinov2-small", "dinov2-base", "resnet18", "resnet50", "vgg16", "densenet121", "conv4"
-]
+BackboneName = Literal["dinov2-small", "resnet18", "resnet50", "vgg16", "densenet121", "conv4"]
 _HUB: dict[BackboneName, str] = {
     "dinov2-small": "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    "dinov2-base": "facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "resnet18": "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "resnet50": "timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef",
     "vgg16": "timm/vgg16.tv_in1k@main",
@@ -34,30 +31,23 @@ class NetworkRecipe(Record):
     """How many of DINOv2's blocks are kept."""
     frozen_blocks: NonNegativeInt = 2
     """How many of them get no adapter."""
-    rank: int = Field(default=16, ge=1, le=384)
-    """Of the adapters."""
     steps: PositiveInt
     batch_size: int = Field(default=16, ge=2)
     learning_rate: PositiveFloat = 1e-3
     weight_decay: float = Field(default=0.02, ge=0)
-
-    @property
-    def is_transformer(self) -> bool:
-        return self.backbone.startswith("dinov2")
 
     @model_validator(mode="before")
     @classmethod
     def _usual_weights(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        backbone = given.get("backbone", cls.model_fields["backbone"].default)
-        return {"pretrained": _HUB.get(backbone, "")} | given
+        return {"pretrained": _HUB.get(given.get("backbone", "dinov2-small"), "")} | given
 
     @model_validator(mode="after")
     def _fits_the_backbone(self) -> Self:
-        if self.is_transformer and self.size % 14:
+        if self.backbone == "dinov2-small" and self.size % 14:
             raise ValueError("DINOv2 needs a size that is a multiple of 14")
-        if not self.is_transformer and self.tuning == "lora":
+        if self.backbone != "dinov2-small" and self.tuning == "lora":
             raise ValueError(f'{self.backbone} has no adapters: set tuning = "full" or "frozen"')
         if not self.pretrained and self.tuning != "full":
             raise ValueError('a backbone that is not pretrained needs tuning = "full"')
@@ -82,23 +72,13 @@ class FsadRecipe(NetworkRecipe):
     """Train on only so many polyp frames."""
 
 
-class TeacherRecipe(NetworkRecipe):
-    """A larger detector, which is trained first and never served. Its head is the student's."""
-
-    size: int = Field(default=224, ge=32, le=1024)
-    backbone: BackboneName = "dinov2-base"
-    blocks: int = Field(default=12, ge=1, le=12)
-    steps: PositiveInt = 2500
-    batch_size: int = Field(default=32, ge=2)
-    learning_rate: PositiveFloat = 4e-4
-
-
 class DetectorRecipe(NetworkRecipe):
     size: int = Field(default=224, ge=32, le=1024)
     steps: PositiveInt = 1400
     second_round_steps: NonNegativeInt = 2000
     """With grafted polyps, close-ups, and the first round's boxes for unboxed polyp frames.
-    A third round, half as long again, adds painted flat lesions and boxes for ignored points."""
+    A third round, half as long again, adds painted flat lesions and boxes for ignored points.
+    A fourth sees as many pictures as the third, in batches twice as large, and turns some."""
     batch_size: int = Field(default=8, ge=2)
     levels: int = Field(default=4, ge=3, le=6)
     channels: int = Field(default=96, ge=3)
@@ -110,16 +90,6 @@ class DetectorRecipe(NetworkRecipe):
     giou_weight: float = Field(default=1.0, ge=0)
     one_stage: bool = False
     """The detector also classifies, and there is no separate classifier."""
-    teacher: TeacherRecipe | None = None
-    """With one, there is a single round of `steps`, on every kind of scene."""
-
-    @model_validator(mode="after")
-    def _shares_the_teachers_points(self) -> Self:
-        if (teacher := self.teacher) and not (
-            teacher.is_transformer and self.is_transformer and teacher.size == self.size
-        ):
-            raise ValueError("a teacher and its student must both be DINOv2, at one size")
-        return self
 
 
 class ClassifierRecipe(NetworkRecipe):

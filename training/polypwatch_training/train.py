@@ -71,15 +71,12 @@ def train_networks(
         run = hashlib.sha256(repr(inputs).encode())
         torch.manual_seed(recipe.seed)
         network = build(name, recipe, len(classes))
-        if len({(r.backbone, r.rank) for r in (recipe.afp_net, recipe.networks[name])}) == 1:
-            _inherit_adapters(network, states.get("afp_net", {}))
+        _inherit_adapters(network, states.get("afp_net", {}))
         taught = [boxed.get(f.file, f) for f in frames] if name == "fsad_net" else frames
         for task in tasks_for(network, recipe, taught, classes):
             fit(task, checkpoints / run.hexdigest()[:12], recipe.seed)
         states[name] = trained_state(network, recipe.networks[name])
-        if isinstance(network, AfpNet) and (
-            recipe.afp_net.second_round_steps or recipe.afp_net.teacher
-        ):
+        if isinstance(network, AfpNet) and recipe.afp_net.second_round_steps:
             boxed = {f.file: f for f in box_frames(network, frames, recipe.afp_net.size)}
         if isinstance(network, Classifier):
             novelty = fit_novelty(network, recipe.classifier.size, frames)

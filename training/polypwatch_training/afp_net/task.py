@@ -1,7 +1,6 @@
 """What the detector is trained on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -13,20 +12,23 @@ from polypwatch_serving.stills import read_image
 from polypwatch_serving.suppression import suppress
 from polypwatch_serving.views import frame_view
 from polypwatch_training.afp_net.assignment import Grid, Targets, assign
-from polypwatch_training.afp_net.distillation import Lesson
+from polypwatch_training.afp_net.grafting import graft
 from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
-from polypwatch_training.afp_net.network import AfpNet, Prediction
-from polypwatch_training.afp_net.scenes import Scenes
-from polypwatch_training.data.augment import Scene, another_scope
+from polypwatch_training.afp_net.network import AfpNet
+from polypwatch_training.afp_net.spreading import spread
+from polypwatch_training.data.augment import Scene, another_scope, load_scene, mosaic, reframe
 from polypwatch_training.data.manifest import Box, Frame
-from polypwatch_training.dinov2 import merge_adapters
+from polypwatch_training.data.sampling import Pool
 from polypwatch_training.fitting import Task
-from polypwatch_training.recipe import DetectorRecipe, TeacherRecipe
+from polypwatch_training.recipe import DetectorRecipe
 
-TURNED_SHARE = 0.4
+NEGATIVE_SHARE = 0.27
+MOSAIC_SHARE = 0.15
+CLOSE_UP_SHARE = 0.1
+GRAFT_SHARE = 0.3
+SPREAD_SHARE = 0.12
 CONFIDENT_BOX_WEIGHT = 2.0
 _LIKELY, _SURE = 0.6, 0.95
-Batch = tuple[Tensor, Targets]
 
 
 def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -> Targets:
@@ -46,48 +48,16 @@ def detector_tasks(
     network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterator[Task]:
     """Fit each round before taking the next, since the first labels frames for the others."""
-    if recipe.teacher:
-        yield from _taught_tasks(network, recipe, recipe.teacher, frames, classes)
-        return
     boxed = [frame for frame in frames if frame.is_boxed]
-    yield _task("afp_net", network, recipe, Scenes(boxed, classes, recipe.size).plain)
+    yield _task("afp_net", network, recipe, _Scenes(boxed, classes, recipe.size).plain)
     if not recipe.second_round_steps:
         return
-    scenes = Scenes([*boxed, *box_frames(network, frames, recipe.size)], classes, recipe.size)
+    scenes = _Scenes([*boxed, *box_frames(network, frames, recipe.size)], classes, recipe.size)
     second = recipe.replace(steps=recipe.second_round_steps)
     yield _task("afp_net_second_round", network, second, scenes.harder)
     third = second.replace(steps=second.steps * 3 // 2, learning_rate=0.7 * second.learning_rate)
     yield _task(
         "afp_net_third_round", network, third, scenes.with_flat_lesions, CONFIDENT_BOX_WEIGHT
-    )
-
-
-def _taught_tasks(
-    student: AfpNet,
-    recipe: DetectorRecipe,
-    larger: TeacherRecipe,
-    frames: Sequence[Frame],
-    classes: Sequence[str],
-) -> Iterator[Task]:
-    def scenes(boxed: Sequence[Frame]) -> Callable[[Generator], Scene]:
-        return Scenes(boxed, classes, recipe.size, TURNED_SHARE).with_flat_lesions
-
-    boxed, its_recipe = [f for f in frames if f.is_boxed], recipe.replace(**dict(larger))
-    teacher = AfpNet(its_recipe, len(classes))
-    yield _task("afp_net_teacher", teacher, its_recipe, scenes(boxed), CONFIDENT_BOX_WEIGHT)
-    merge_adapters(teacher)
-    boxed += box_frames(teacher, frames, recipe.size)
-    lesson = Lesson(student, teacher)
-
-    def loss(batch: Batch) -> Tensor:
-        images, targets = batch
-        prediction, imitation = lesson.forward(images)
-        return (
-            _loss(prediction, targets, student.own_grid, recipe, CONFIDENT_BOX_WEIGHT) + imitation
-        )
-
-    yield Task(
-        "afp_net", lesson, recipe, partial(_batch, scenes(boxed), student.grid, recipe), loss
     )
 
 
@@ -107,6 +77,40 @@ def box_frames(network: AfpNet, frames: Sequence[Frame], size: int) -> Iterator[
             yield frame.replace(boxes=tuple(Box(xyxy=box) for box in placed.tolist()))
 
 
+class _Scenes:
+    def __init__(self, frames: Sequence[Frame], classes: Sequence[str], size: int) -> None:
+        self.polyps = Pool([frame for frame in frames if frame.boxes], "frames with a boxed polyp")
+        self.normals = Pool([frame for frame in frames if not frame.boxes], "polyp-free frames")
+        self.classes, self.size = classes, size
+
+    def draw(self, rng: Generator, negative_share: float = NEGATIVE_SHARE) -> Scene:
+        pool = self.normals if rng.random() < negative_share else self.polyps
+        return load_scene(pool.draw(rng), self.classes)
+
+    def plain(self, rng: Generator) -> Scene:
+        if rng.random() < MOSAIC_SHARE:
+            return mosaic([self.draw(rng) for _ in range(4)], self.size, rng)
+        return reframe(self.draw(rng), self.size, self.size, (0.85, 1.5), rng)
+
+    def harder(self, rng: Generator) -> Scene:
+        """Also close-ups, and grafts."""
+        (rng,) = rng.spawn(1)  # or the first round's frames would come again, in its order
+        if (chance := rng.random()) < CLOSE_UP_SHARE:
+            return reframe(self.draw(rng), self.size, self.size, (1.5, 2.4), rng)
+        if chance > CLOSE_UP_SHARE + GRAFT_SHARE:
+            return self.plain(rng)
+        scene = reframe(self.draw(rng, 0.7), self.size, self.size, (0.95, 1.4), rng)
+        for negative_share in (0, 0, 1):
+            scene = graft(scene, self.draw(rng, negative_share), rng)
+        return scene
+
+    def with_flat_lesions(self, rng: Generator) -> Scene:
+        (rng,) = rng.spawn(1)
+        if (chance := rng.random()) > SPREAD_SHARE:
+            return self.harder(rng) if chance > (1 + SPREAD_SHARE) / 2 else self.plain(rng)
+        return spread(reframe(self.draw(rng, 0.9), self.size, self.size, (0.95, 1.4), rng), rng)
+
+
 def _task(
     name: str,
     network: AfpNet,
@@ -114,24 +118,14 @@ def _task(
     make_scene: Callable[[Generator], Scene],
     confident_box_weight: float = 0,
 ) -> Task:
-    def loss(batch: Batch) -> Tensor:
+    def make_batch(rng: Generator) -> tuple[Tensor, Targets]:
+        scenes = [another_scope(make_scene(rng), rng) for _ in range(recipe.batch_size)]
+        images = torch.from_numpy(np.stack([scene.image for scene in scenes]))
+        return images, batch_targets(scenes, network.grid, recipe)
+
+    def loss(batch: tuple[Tensor, Targets]) -> Tensor:
         images, targets = batch
-        prediction = network.predict(images)
-        return _loss(prediction, targets, network.own_grid, recipe, confident_box_weight)
+        judged = network.predict(images), targets, network.own_grid
+        return detection_loss(*judged, recipe) + confident_box_weight * confident_box_loss(*judged)
 
-    return Task(name, network, recipe, partial(_batch, make_scene, network.grid, recipe), loss)
-
-
-def _batch(
-    make_scene: Callable[[Generator], Scene], grid: Grid, recipe: DetectorRecipe, rng: Generator
-) -> Batch:
-    scenes = [another_scope(make_scene(rng), rng) for _ in range(recipe.batch_size)]
-    images = torch.from_numpy(np.stack([scene.image for scene in scenes]))
-    return images, batch_targets(scenes, grid, recipe)
-
-
-def _loss(
-    prediction: Prediction, targets: Targets, grid: Grid, recipe: DetectorRecipe, box_weight: float
-) -> Tensor:
-    judged = prediction, targets, grid
-    return detection_loss(*judged, recipe) + box_weight * confident_box_loss(*judged)
+    return Task(name, network, recipe, make_batch, loss)

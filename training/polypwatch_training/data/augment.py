@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from polypwatch.boxes import areas, centres
+from polypwatch.boxes import areas
 from polypwatch.contract import Array
 from polypwatch.imaging import resize
 from polypwatch.picture import Rect, find_picture
@@ -52,25 +52,9 @@ def reframe(
         flags=cv2.INTER_NEAREST,
     )
     moved = scene.xyxy * np.tile(scaled / scene.image.shape[1::-1], 2) + np.tile(shift, 2)
-    return _in_view(image, moved, scene.labels)
-
-
-def turn(scene: Scene, rng: Generator) -> Scene:
-    """Roll the scope, and tilt it a little. A polyp is taken for the ellipse in its box."""
-    angle, limits = rng.uniform(-np.pi / 4, np.pi / 4), np.array(scene.image.shape[1::-1])
-    cos, sin = np.cos(angle), np.sin(angle)
-    matrix = np.array([[cos, -sin], [sin, cos]]) + rng.normal(0, 0.06, (2, 2))
-    middle = (limits - 1) / 2
-    image = cv2.warpAffine(scene.image, np.c_[matrix, middle - matrix @ middle], limits.tolist())
-    centre = (centres(scene.xyxy) - limits / 2) @ matrix.T + limits / 2
-    half = np.sqrt(np.square(scene.xyxy[:, 2:] - scene.xyxy[:, :2]) @ np.square(matrix.T)) / 2
-    return _in_view(image, np.c_[centre - half, centre + half], scene.labels)
-
-
-def _in_view(image: Array, xyxy: Array, labels: Array) -> Scene:
-    visible = np.clip(xyxy, 0, image.shape[1::-1] * 2)
-    kept = areas(visible) > _LEAST_VISIBLE * areas(xyxy)
-    return Scene(image, visible[kept], labels[kept])
+    visible = np.clip(moved, 0, np.tile(window, 2))
+    kept = areas(visible) > _LEAST_VISIBLE * areas(moved)
+    return Scene(image, visible[kept], scene.labels[kept])
 
 
 def mosaic(scenes: Sequence[Scene], size: int, rng: Generator) -> Scene:
