@@ -175,6 +175,16 @@ def test_a_trial_spreads_its_rooms_over_processes_and_loses_none(server):
     assert trial["rooms"] == len(trial["shares"]) == 5
 
 
+def test_a_terminated_capacity_ends_its_trial(server, frames, tmp_path):
+    options = ["--scenario=polyps", "--seconds=600", "--out", tmp_path]
+    with replaying(server.address, delay_s=0) as mock:
+        command = sys.executable, "-m", "polypwatch_app", "capacity", frames, *options
+        with running(*command, "--server", mock.address, log=tmp_path / "log") as process:
+            wait_for(lambda: mock.calls > 20)
+            process.terminate()
+            assert process.wait(60) == 143
+
+
 def test_capacity_writes_figures_and_plots(server, frames, tmp_path):
     done = polypwatch(
         "capacity", frames, "--server", server.address, "--out", tmp_path, "--seconds=3",

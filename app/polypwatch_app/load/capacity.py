@@ -69,8 +69,13 @@ class Trials:
         before = read_counters(self.metrics) if self.metrics else None
         spawn = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
         with spawn.Manager() as manager, ProcessPoolExecutor(count, spawn) as pool:
-            play = partial(_play, load, self.seconds, manager.Barrier(count))
-            played = list(pool.map(play, (range(first, rooms, count) for first in range(count))))
+            start, cancel = manager.Barrier(count), manager.Event()
+            play = partial(_play, load, self.seconds, start, cancel)
+            try:
+                played = list(pool.map(play, (range(n, rooms, count) for n in range(count))))
+            finally:  # or a terminated command would load the server until its trial ends
+                start.abort()
+                cancel.set()
         samples = [sample for part, _ in played for sample in part]
         figures = summarise(samples, self.seconds, self.budget_ms)
         cores = max(cpu_s for _, cpu_s in played) / self.seconds
@@ -82,7 +87,7 @@ class Trials:
 
 
 def _play(
-    load: Load, seconds: float, start: threading.Barrier, numbers: range
+    load: Load, seconds: float, start: threading.Barrier, cancel: threading.Event, numbers: range
 ) -> tuple[list[Sample], float]:
     """One process's rooms: their samples, and the CPU time that they took."""
     samples: list[Sample] = []
@@ -93,7 +98,7 @@ def _play(
         try:
             rooms = (SimulatedRoom(load, number, samples.append) for number in numbers)
             playing = [pool.submit(room.play, stop) for room in rooms]
-            time.sleep(seconds)
+            cancel.wait(seconds)
         finally:
             stop.set()
     for room in playing:
