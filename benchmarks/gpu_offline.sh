@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The benchmarks on a GPU machine that has PyTorch, timm, OpenCV and Typer, but no network.
+# The benchmarks on a GPU machine that has PyTorch, timm, OpenCV, Typer and Matplotlib, but no network.
 #
 #   benchmarks/gpu_offline.sh pack [PYTHON_VERSION]   where `make demo` has run; writes out/offline
 #   benchmarks/gpu_offline.sh run [VIDEO]             there, in a copy of the checkout with out/offline
