@@ -57,8 +57,8 @@ class Cache:
 
 
 def _square(scene: Scene) -> Scene:
-    scale = BASE.size / np.tile(scene.image.shape[1::-1], 2)
-    return Scene(frame_view(scene.image, BASE.size), scene.xyxy * scale, scene.labels)
+    scale = BASE.size / np.array(scene.image.shape[1::-1])
+    return Scene(frame_view(scene.image, BASE.size), scene.outlines * scale, scene.labels)
 
 
 def train_head(head: Head, recipe: DetectorRecipe, cache: Cache) -> None:

@@ -60,9 +60,9 @@ def load_versioned(kind: type[Model], path: Path, version: int) -> Model:
     found = content.get("format_version") if isinstance(content, dict) else None
     if found is None:
         raise BadInputError(f"{path} is not a PolypWatch file: it has no format_version")
-    if found != version:
+    if found not in range(1, version + 1):
         raise BadInputError(
-            f"{path} has format version {found!r}, and this release reads {version}: "
+            f"{path} has format version {found!r}, and this release reads up to {version}: "
             "upgrade PolypWatch"
         )
     return validate(kind, content, path)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from polypwatch_training.afp_net.assignment import Targets, assign, cosine_factor, decode, make_grid
 from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet, ContextEnhancement, Prediction
+from polypwatch_training.afp_net.refinement import mask_loss, peak_loss
 from polypwatch_training.recipe import DetectorRecipe, load_recipe
 
 GRID = make_grid([40, 20, 10, 5, 3, 1])  # at 320 px
@@ -120,6 +121,21 @@ def test_boxes_count_by_their_scores_unless_they_are_negative():
     targets = Targets(index == 0, index == 3, offsets * 0, index * 0, index * 0)
     loss = confident_box_loss(prediction, targets, make_grid([2]))
     assert float(loss) == pytest.approx((0.6 * 0.5 + 0.5 * 0.5) / (0.9 + 0.6 + 0.5))
+
+
+def test_only_each_frames_highest_true_and_false_scores_count():
+    logits = torch.tensor([[0.8, 0.5, 0.99, 0.1, 0.4], [0.1, 0.2, 0.3, 0.9, 0.2]]).logit()
+    positive = torch.tensor([[1, 1, 0, 0, 0], [0, 0, 0, 0, 0]]).bool()
+    background = torch.tensor([[0, 0, 0, 1, 1], [1, 1, 1, 1, 1]]).bool()
+    expected = -math.log(0.8 * (1 - 0.4) * (1 - 0.9)) / 2
+    assert peak_loss(logits, positive, background).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_frame_without_a_polyp_has_no_dice_loss():
+    cover = torch.tensor([[1.0, 0, 0, 0], [0, 0, 0, 0]]).reshape(2, 1, 2, 2)
+    dice = (2 * 0.5 + 1) / (4 * 0.5 + 1 + 1)
+    expected = math.log(2) + 0.25 * (1 - dice) / 2
+    assert mask_loss(torch.zeros_like(cover), cover).item() == pytest.approx(expected)
 
 
 def test_the_context_module_sees_2_4_and_6_points_far():

@@ -5,13 +5,12 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
 
 from polypwatch import BadInputError
-from polypwatch_training.data.augment import Scene, flip, reframe
+from polypwatch_training.data.augment import load_scene
 from polypwatch_training.data.check import check
 from polypwatch_training.data.manifest import Manifest
+from polypwatch_training.data.outlines import fill
 from polypwatch_training.data.public import load_data
 from polypwatch_training.data.sources import Source, add_source
 from support.frames import frame
@@ -230,6 +229,37 @@ def test_class_folders_split_by_patient_and_the_manifest_can_move(folder, tmp_pa
     assert all(f.file.exists() for f in Manifest.load(moved / "manifest.json").frames)
 
 
+def test_a_masks_shape_reaches_training(folder):
+    shape = np.zeros((100, 200), np.uint8)
+    shape[20:80, 40:60] = shape[60:80, 40:100] = shape[5, 150:190] = 255  # an L, and a hairline
+    folder.put("images/a.png"), folder.put("masks/a.png", shape)
+    (imported,) = folder.load("masks").frames
+    drawn = fill(load_scene(imported).outlines, 200)[:100]
+    assert (drawn != shape).sum() < 0.1 * np.count_nonzero(shape)
+
+
+def version_1(**box):
+    boxes = [{"xyxy": BOX, "label": "adenoma"} | box]
+    frames = [{"file": "a.png", "source": "old", "group": "1", "split": "train", "boxes": boxes}]
+    return json.dumps({"format_version": 1, "frames": frames, "repairs": ["a.png: clamped"]})
+
+
+def test_a_version_1_manifest_opens_and_takes_more_sources(folder):
+    folder.put("../a.png"), folder.put("../manifest.json", version_1())
+    (old,) = Manifest.load(folder.manifest).frames
+    assert load_scene(old).xyxy.tolist() == [pytest.approx(BOX)]
+    folder.put("images/b.png"), folder.put("masks/b.png", mask())
+    both = folder.load("masks")
+    assert (both.frames[0], both.repairs) == (old, ("a.png: clamped",))
+    assert json.loads(folder.manifest.read_text())["format_version"] == 2
+
+
+@pytest.mark.parametrize("outline", ["", "1,2 3", "1;2", "1,2,3", "1.5,2", [[1, 2]]])
+def test_a_damaged_outline_is_named(folder, outline):
+    with pytest.raises(BadInputError, match=r"frames\.0\.boxes\.0\.outline"):
+        Manifest.load(folder.put("m.json", version_1(outline=outline)))
+
+
 def test_a_newer_manifest_is_refused(tmp_path):
     (tmp_path / "m.json").write_text('{"format_version": 99}')
     with pytest.raises(BadInputError, match="upgrade PolypWatch"):
@@ -253,17 +283,6 @@ def test_the_check_finds_leaks_by_patient_and_by_content(folder):
     )
     assert done.returncode == 1 and "patient 1 of set is in train and val" in done.stdout
     assert cv2.imread(str(folder.path / "sheet.png")).std() > 10
-
-
-@given(st.integers(0, 2**16))
-def test_boxes_follow_their_pixels_through_augmentation(seed):
-    rng, image = np.random.default_rng(seed), np.zeros_like(IMAGE)
-    image[20:80, 40:120] = 255
-    scene = flip(
-        reframe(Scene(image, np.array([BOX]), np.array([0])), 64, 64, (0.7, 1.5), rng), rng
-    )
-    x, y, width, height = cv2.boundingRect((scene.image[..., 0] > 127).astype(np.uint8))
-    assert scene.xyxy.tolist() == [pytest.approx([x, y, x + width, y + height], abs=1)]
 
 
 def test_cvc_clinicdb_has_the_papers_646_polyps_and_is_only_for_testing(public_data, tmp_path):

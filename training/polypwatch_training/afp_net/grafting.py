@@ -8,7 +8,8 @@ from polypwatch.boxes import iou
 from polypwatch.contract import Array
 from polypwatch.imaging import resize
 from polypwatch.picture import tissue_mask
-from polypwatch_training.data.augment import NO_LABEL, Scene
+from polypwatch_training.data.augment import Scene
+from polypwatch_training.data.outlines import bounds
 
 _MARGIN = 0.2  # of the polyp, on each side: the seam runs through the mucosa around it
 _WIDTH = (0.09, 0.4)  # of the host, margin included
@@ -22,7 +23,7 @@ def graft(host: Scene, donor: Scene, rng: Generator) -> Scene:
     """
     limits = np.array(donor.image.shape[1::-1])
     if has_polyp := len(donor.xyxy) > 0:
-        box = rng.choice(donor.xyxy)
+        box = bounds(outline := rng.choice(donor.outlines))
     else:
         box = np.tile(rng.uniform(0.2, 0.55, 2) * limits, 2) + np.r_[0, 0, limits / 4]
     around = (box + _MARGIN * np.r_[box[:2] - box[2:], box[2:] - box[:2]]).round().astype(int)
@@ -44,10 +45,8 @@ def graft(host: Scene, donor: Scene, rng: Generator) -> Scene:
     blended = cv2.seamlessClone(patch, under.copy(), _full(patch), middle, cv2.NORMAL_CLONE)
     strength = rng.uniform(0.55, 1)
     under[:] = cv2.addWeighted(blended, strength, under, 1 - strength, 0)
-    if not has_polyp:
-        return host._replace(image=image)
-    placed = place + _MARGIN / (1 + 2 * _MARGIN) * np.r_[size, -size]
-    return Scene(image, np.r_[host.xyxy, [placed]], np.r_[host.labels, NO_LABEL])
+    host = host._replace(image=image)
+    return host.with_polyp(corner + (outline - around[:2]) * size / extent) if has_polyp else host
 
 
 def _inside(image: Array, xyxy: Array) -> Array:

@@ -101,7 +101,12 @@ class Head(nn.Module):
         self.localise = _subnet(recipe.channels, [0, 0, math.log(4), math.log(4)])
 
     def forward(self, features: list[Tensor]) -> Prediction:
-        maps = [self.context(level) for level in self.pyramid(features)]
+        return self.judge(self.levels(features))
+
+    def levels(self, features: list[Tensor]) -> list[Tensor]:
+        return [self.context(level) for level in self.pyramid(features)]
+
+    def judge(self, maps: list[Tensor]) -> Prediction:
         logits, offsets = (
             torch.cat([subnet(level).flatten(2) for level in maps], dim=2).transpose(1, 2).float()
             for subnet in (self.classify, self.localise)

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 from polypwatch.boxes import iou
 from polypwatch.contract import Array
 from polypwatch.picture import Rect
-from polypwatch_training.data.augment import NO_LABEL, Scene
+from polypwatch_training.data.augment import Scene
+from polypwatch_training.data.outlines import bounds, ring, trace
 
 _WIDTH = (0.3, 0.85)  # of the host
 _DARKEST = 40
@@ -35,11 +36,8 @@ def spread(host: Scene, rng: Generator) -> Scene:
         shade = _granules(place, side * rng.uniform(0.035, 0.11), rng) + rng.uniform(0, 0.2)
         painted = painted * np.exp(shade[..., None] * _ABSORBED)
     under[:] = (under + cover[..., None] * (painted - under)).clip(0, 255)
-    if not is_lesion:
-        return host._replace(image=image)
-    x, y, width, height = cv2.boundingRect((cover > 0.5).astype(np.uint8))
-    box = np.tile(corner, 2) + np.array([x, y, x + width, y + height])
-    return Scene(image, np.r_[host.xyxy, [box]], np.r_[host.labels, NO_LABEL])
+    host, edge = host._replace(image=image), corner + trace(cover > 0.5) + 0.5
+    return host.with_polyp(ring(bounds(edge), edge)) if is_lesion else host
 
 
 def _noise(place: Rect, cells: int, rng: Generator) -> Array:

@@ -31,7 +31,7 @@ def _varied_crop(image: Array, box: Box, size: int, rng: Generator) -> Array:
     xyxy = np.array(box.xyxy)
     xyxy += np.tile(xyxy[2:] - xyxy[:2], 2) * rng.normal(0, _JITTER, 4)
     crop = degrade(recolour(polyp_view(image, xyxy, size), rng, strength=0.6), rng, strength=0.5)
-    return flip(Scene(crop, np.empty((0, 4)), np.empty(0)), rng).image
+    return flip(Scene(crop), rng).image
 
 
 def classifier_task(

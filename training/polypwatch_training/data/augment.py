@@ -13,17 +13,25 @@ from polypwatch.imaging import resize
 from polypwatch.picture import Rect, find_picture
 from polypwatch_serving.stills import read_image
 from polypwatch_training.data.manifest import Frame
+from polypwatch_training.data.outlines import POINTS, bounds, ring
 
 NO_LABEL = -1
 _LEAST_VISIBLE = 0.2
 
 
 class Scene(NamedTuple):
-    """A BGR image, its boxes in pixels, and each box's class index or `NO_LABEL`."""
+    """A BGR image, its polyps' outlines in pixels, and each one's class index or `NO_LABEL`."""
 
     image: Array
-    xyxy: Array
-    labels: Array
+    outlines: Array = np.empty((0, POINTS, 2))
+    labels: Array = np.empty(0, int)
+
+    @property
+    def xyxy(self) -> Array:
+        return bounds(self.outlines)
+
+    def with_polyp(self, outline: Array) -> "Scene":
+        return Scene(self.image, np.r_[self.outlines, [outline]], np.r_[self.labels, NO_LABEL])
 
 
 def load_scene(frame: Frame, classes: Sequence[str] = ()) -> Scene:
@@ -31,10 +39,11 @@ def load_scene(frame: Frame, classes: Sequence[str] = ()) -> Scene:
     image = read_image(frame.file)
     whole = Rect(0, 0, image.shape[1], image.shape[0])
     picture = whole if frame.is_crop else find_picture(image) or whole
-    labels = [
-        classes.index(box.label) if box.label in classes else NO_LABEL for box in frame.boxes or ()
-    ]
-    return Scene(picture.crop(image), frame.xyxy - np.tile(picture[:2], 2), np.array(labels, int))
+    boxes = frame.boxes or ()
+    labels = [classes.index(box.label) if box.label in classes else NO_LABEL for box in boxes]
+    rings = [ring(np.array(box.xyxy), box.corners) for box in boxes]
+    outlines = np.reshape(rings, (-1, POINTS, 2)) - picture[:2]
+    return Scene(picture.crop(image), outlines, np.array(labels, int))
 
 
 def reframe(
@@ -51,36 +60,49 @@ def reframe(
         (width, height),
         flags=cv2.INTER_NEAREST,
     )
-    moved = scene.xyxy * np.tile(scaled / scene.image.shape[1::-1], 2) + np.tile(shift, 2)
-    visible = np.clip(moved, 0, np.tile(window, 2))
-    kept = areas(visible) > _LEAST_VISIBLE * areas(moved)
-    return Scene(image, visible[kept], scene.labels[kept])
+    return _in_view(image, scene.outlines * scaled / scene.image.shape[1::-1] + shift, scene.labels)
+
+
+def turn(scene: Scene, rng: Generator) -> Scene:
+    """Roll the scope, and tilt it a little."""
+    angle, limits = rng.uniform(-np.pi / 4, np.pi / 4), np.array(scene.image.shape[1::-1])
+    cos, sin = np.cos(angle), np.sin(angle)
+    matrix = np.array([[cos, -sin], [sin, cos]]) + rng.normal(0, 0.06, (2, 2))
+    middle = (limits - 1) / 2
+    image = cv2.warpAffine(scene.image, np.c_[matrix, middle - matrix @ middle], limits.tolist())
+    return _in_view(image, (scene.outlines - limits / 2) @ matrix.T + limits / 2, scene.labels)
+
+
+def _in_view(image: Array, outlines: Array, labels: Array) -> Scene:
+    visible = np.clip(outlines, 0, image.shape[1::-1])
+    kept = areas(bounds(visible)) > _LEAST_VISIBLE * areas(bounds(outlines))
+    return Scene(image, visible[kept], labels[kept])
 
 
 def mosaic(scenes: Sequence[Scene], size: int, rng: Generator) -> Scene:
     """Four frames in one, which makes their polyps as small as distant ones."""
     x, y = rng.integers(size * 3 // 8, size * 5 // 8, 2)
     tiles = [(0, 0, x, y), (x, 0, size - x, y), (0, y, x, size - y), (x, y, size - x, size - y)]
-    image, xyxy, labels = np.zeros((size, size, 3), np.uint8), [], []
+    image, outlines, labels = np.zeros((size, size, 3), np.uint8), [], []
     for scene, tile in zip(scenes, map(Rect._make, tiles), strict=True):
         part = flip(reframe(scene, tile.width, tile.height, (1.05, 1.6), rng), rng)
         tile.crop(image)[:] = part.image
-        xyxy.append(part.xyxy + np.tile(tile[:2], 2))
+        outlines.append(part.outlines + tile[:2])
         labels.append(part.labels)
-    return Scene(image, np.concatenate(xyxy), np.concatenate(labels))
+    return Scene(image, np.concatenate(outlines), np.concatenate(labels))
 
 
 def flip(scene: Scene, rng: Generator) -> Scene:
     """Any of the mirrorings, and for a square the transposition too."""
-    image, xyxy = scene.image, scene.xyxy
+    image, outlines = scene.image, scene.outlines
     height, width = image.shape[:2]
     if rng.random() < 0.5:
-        image, xyxy = cv2.flip(image, 1), xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0) * 2
+        image, outlines = cv2.flip(image, 1), outlines * (-1, 1) + (width, 0)
     if rng.random() < 0.5:
-        image, xyxy = cv2.flip(image, 0), xyxy[:, [0, 3, 2, 1]] * (1, -1, 1, -1) + (0, height) * 2
+        image, outlines = cv2.flip(image, 0), outlines * (1, -1) + (0, height)
     if width == height and rng.random() < 0.5:
-        image, xyxy = cv2.transpose(image), xyxy[:, [1, 0, 3, 2]]
-    return Scene(image, xyxy, scene.labels)
+        image, outlines = cv2.transpose(image), outlines[..., ::-1]
+    return Scene(image, outlines, scene.labels)
 
 
 def add_inset(scene: Scene, rng: Generator) -> Scene:

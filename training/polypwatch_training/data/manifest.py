@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal, Self, get_args
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from polypwatch.contract import XYXY, Array
 from polypwatch_serving.records import Record, load_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks only outlines
 
 Split = Literal["train", "val", "test", "unused"]
 Quality = Literal["clear", "feces", "water", "blur"]
@@ -23,6 +23,12 @@ QUALITIES: tuple[Quality, ...] = get_args(Quality)
 class Box(Record):
     xyxy: XYXY
     label: str | None = None
+    outline: str | None = Field(default=None, pattern=r"^([0-9]{1,6},[0-9]{1,6}( |$))+$")
+    """The corners of the polyp's edge, where a mask gave it: `x,y x,y ...`, as SVG has them."""
+
+    @property
+    def corners(self) -> Array:
+        return np.array([pair.split(",") for pair in (self.outline or "").split()], int)
 
     @model_validator(mode="after")
     def _has_area(self) -> Self:
@@ -86,7 +92,7 @@ class Manifest(Record):
         manifest = load_versioned(cls, path, FORMAT_VERSION)
         folder = path.resolve().parent
         frames = (f.replace(file=Path(os.path.normpath(folder / f.file))) for f in manifest.frames)
-        return manifest.replace(frames=tuple(frames))
+        return manifest.replace(frames=tuple(frames), format_version=FORMAT_VERSION)
 
     def save(self, path: Path) -> None:
         """Paths are stored relative to the manifest, so that the two can move together."""

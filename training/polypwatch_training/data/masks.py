@@ -12,6 +12,7 @@ from polypwatch.errors import BadInputError
 from polypwatch_serving.stills import read_image
 from polypwatch_training.data.importing import Import, image_size
 from polypwatch_training.data.manifest import Box
+from polypwatch_training.data.outlines import trace
 
 COLOURS = {  # BGR
     "red": (0, 0, 1),
@@ -91,9 +92,11 @@ def _regions(mask: Array, path: Path, colours: Mapping[str, str]) -> dict[str | 
 
 def _boxes(regions: Mapping[str | None, Array], path: Path, into: Import) -> Iterator[Box]:
     for label, region in regions.items():
-        stats = cv2.connectedComponentsWithStats(region.astype(np.uint8))[2]
-        for x, y, width, height, area in stats[1:].tolist():
+        _, parts, stats, _ = cv2.connectedComponentsWithStats(region.astype(np.uint8))
+        for part, (x, y, width, height, area) in enumerate(stats[1:].tolist(), start=1):
             if area < max(4, _SPECK_SHARE * region.size):
                 into.repaired(path, f"dropped a speck of {area} px")
-            else:
-                yield Box(xyxy=(x, y, x + width, y + height), label=label)
+                continue
+            corners = trace(parts[y : y + height, x : x + width] == part) + np.array([x, y])
+            outline = " ".join(f"{across},{down}" for across, down in corners)
+            yield Box(xyxy=(x, y, x + width, y + height), label=label, outline=outline)
