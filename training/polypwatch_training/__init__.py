@@ -1,1 +1,1 @@
-"""Data, the four networks, calibration and evaluation."""
+"""Data, the networks, calibration and evaluation."""

@@ -1,0 +1,1 @@
+"""The verifier: a second, closer look at the boxes of which the detector is unsure."""
