@@ -2,8 +2,7 @@
 
     python -m benchmarks.throughput [VIDEO] [--runtime pytorch]
 
-Every frame goes through the gates, the detector and the classifier. Only the served rows also pay
-for the verifier, where a box is in doubt. It first checks the served answers: a GPU's against
+Every frame goes through all four networks. It first checks the served answers: a GPU's against
 PyTorch in FP32, and a CPU's against the bare networks. `experiments.precision` judges its int8.
 """
 
@@ -53,9 +52,8 @@ def bare(
     views = {
         name: np.stack([frame_view(f, recipe.networks[name].size) for f in frames])
         for name in networks
-        if name != "verifier"
     }
-    return lambda: batch * rate(lambda _: [networks[name](view) for name, view in views.items()])
+    return lambda: batch * rate(lambda _: [run(views[name]) for name, run in networks.items()])
 
 
 def check_answers(server: TritonServer, networks: dict[NetworkName, Network]) -> None:

@@ -78,7 +78,6 @@ def compare_runtimes(repository: Path, image: Array) -> None:
         pairs = [
             (load(graph_file(repository, name)), frame_view(image, size)[None])
             for name, size in REFERENCE.info.sizes.items()
-            if name != "verifier"  # which most frames skip
         ]
         return lambda: [network(views) for network, views in pairs]
 

@@ -52,7 +52,7 @@ def _onnxruntime_has_cuda() -> bool:
 
 
 def write_torch_repository(weights: Path, repository: Path, target: Target) -> None:
-    """The same ensemble, with PyTorch behind the networks and no ONNX."""
+    """The same ensemble, with PyTorch behind the four networks and no ONNX."""
     from polypwatch_training.store import load_network
 
     info, version = WeightsInfo.load(weights), model_version(weights)

@@ -14,11 +14,10 @@ VIEWS: dict[NetworkName, str] = {
     "gate": "GATE_VIEW",
     "fsad_net": "FSAD_VIEW",
     "afp_net": "DETECTOR_VIEW",
-    "verifier": "WIDE_VIEW",
     "classifier": "POLYP_VIEW",
 }
 STEPS = ("preprocess", "gate", "fsad_net", "detect", "classify")
-"""The ensemble's steps, which call the other networks by BLS."""
+"""The ensemble's steps. `detect` calls `afp_net`, and `classify` calls `classifier`, by BLS."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,6 @@ def members(info: WeightsInfo) -> dict[str, Member]:
         Tensor("POINT_BOXES", "FP32", (info.points, 4)),
         Tensor("POINT_SCORES", "FP32", (info.points,)),
         Tensor("POINT_CLASSES", "FP32", (info.points, classes)),
-        Tensor("POLYP_LOGIT", "FP32", (1,)),
         Tensor("VOTES", "FP32", (MAX_POLYPS, classes)),
         Tensor("FEATURES", "FP32", (info.features,)),
     ]
@@ -48,13 +46,12 @@ def members(info: WeightsInfo) -> dict[str, Member]:
         return Member(*(tuple(by_name[n] for n in names.split()) for names in (inputs, outputs)))
 
     point_classes, votes = ("POINT_CLASSES", "VOTES") if info.one_stage else ("", "")
-    image = "IMAGE" if "verifier" in info.sizes else ""
     found = {
         "preprocess": member("IMAGE", "SIZE SHARPNESS GATE_VIEW FSAD_VIEW DETECTOR_VIEW"),
         "gate": member("GATE_VIEW", "OBSTRUCTION"),
         "fsad_net": member("FSAD_VIEW", "ANOMALY"),
         "detect": member(
-            f"DETECTOR_VIEW SIZE SHARPNESS OBSTRUCTION ANOMALY FORCE_DETECT {image}",
+            "DETECTOR_VIEW SIZE SHARPNESS OBSTRUCTION ANOMALY FORCE_DETECT",
             f"STATUS GATE COUNT BOXES SCORES {votes}",
         ),
         "afp_net": member("DETECTOR_VIEW", f"POINT_BOXES POINT_SCORES {point_classes}"),
@@ -63,8 +60,6 @@ def members(info: WeightsInfo) -> dict[str, Member]:
             "PROBABILITIES ENTROPY ALEATORIC NOVELTY ACCEPTED CLASSES MODEL_VERSION",
         ),
     }
-    if "verifier" in info.sizes:
-        found["verifier"] = member("WIDE_VIEW", "POLYP_LOGIT")
     return found if info.one_stage else found | {"classifier": member("POLYP_VIEW", "FEATURES")}
 
 

@@ -48,7 +48,7 @@ class OpenVinoNetwork:
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": threads or _THREADS,
-            "ENABLE_CPU_PINNING": False,  # the networks share the cores
+            "ENABLE_CPU_PINNING": False,  # four networks share the cores
         }
         self._model = core.compile_model(model, "CPU", settings)
         # An output also answers to the lower-case names of the operations that were folded into it.
@@ -67,7 +67,7 @@ class OnnxNetwork:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        # The networks share the cores, so an idle pool must sleep, not spin.
+        # Four networks share the cores, so an idle pool must sleep, not spin.
         options.intra_op_num_threads = threads or _THREADS
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers = ["CPUExecutionProvider"] if gpu is None else [(_CUDA, {"device_id": gpu})]

@@ -16,10 +16,9 @@ from polypwatch_serving.blur import sharpness
 from polypwatch_serving.decoding import check_bytes, decode
 from polypwatch_serving.members import VIEWS, members, zeros
 from polypwatch_serving.novelty import Novelty
-from polypwatch_serving.suppression import Detections, suppress
+from polypwatch_serving.suppression import suppress
 from polypwatch_serving.uncertainty import Evidence, SampledHead, diagnose
-from polypwatch_serving.verification import HOPELESS, doubtful, rescore
-from polypwatch_serving.views import frame_view, polyp_view, wide_view
+from polypwatch_serving.views import frame_view, polyp_view
 from polypwatch_serving.weights import Calibration, NetworkName, WeightsInfo
 
 RunNetwork = Callable[[NetworkName, Array], Tensors]
@@ -76,44 +75,22 @@ class Stages:
                 passing.append(row)
         if not passing:
             return out
-        if "verifier" in self.info.sizes:
-            proposed = self._propose(batch, passing, min(calibration.min_score, HOPELESS))
-            detections = self._verify(batch["IMAGE"][passing, 0], proposed)
-        else:
-            detections = self._propose(batch, passing, calibration.min_score)
-        for row, found in zip(passing, detections, strict=True):
+        points = self.run("afp_net", batch["DETECTOR_VIEW"][passing])
+        classes = points.get("POINT_CLASSES", points["POINT_BOXES"][..., :0])
+        for index, row in enumerate(passing):
+            found = suppress(
+                points["POINT_BOXES"][index].clip(0, 1),
+                points["POINT_SCORES"][index],
+                classes[index],
+                calibration.min_score,
+            )
             out["COUNT"][row] = count = len(found.scores)
             out["STATUS"][row] = (Status.POLYP if count else Status.NO_POLYP).encode()
-            out["BOXES"][row, :count] = found.xyxy
+            out["BOXES"][row, :count] = found.xyxy * np.tile(batch["SIZE"][row], 2)
             out["SCORES"][row, :count] = found.scores
             if self.info.one_stage:
                 out["VOTES"][row, :count] = found.votes
         return out
-
-    def _propose(self, batch: Tensors, rows: list[int], min_score: float) -> list[Detections]:
-        """The detector's boxes in those frames, in pixels."""
-        points = self.run("afp_net", batch["DETECTOR_VIEW"][rows])
-        xyxy, scores = points["POINT_BOXES"].clip(0, 1), points["POINT_SCORES"]
-        classes = points.get("POINT_CLASSES", xyxy[..., :0])
-        found = (suppress(*frame, min_score) for frame in zip(xyxy, scores, classes, strict=True))
-        return [
-            each._replace(xyxy=each.xyxy * np.tile(size, 2))
-            for each, size in zip(found, batch["SIZE"][rows], strict=True)
-        ]
-
-    def _verify(self, encoded: Array, proposed: list[Detections]) -> list[Detections]:
-        """Score the doubtful boxes of all the frames again, with one pass of the verifier."""
-        views, ends = [], []
-        for data, found in zip(encoded, proposed, strict=True):
-            if len(boxes := found.xyxy[doubtful(found.scores)]):
-                image = decode(data)
-                views += [wide_view(image, box, self.info.sizes["verifier"]) for box in boxes]
-            ends.append(len(views))
-        logits = self.run("verifier", np.stack(views))["POLYP_LOGIT"] if views else np.empty((0, 1))
-        return [
-            rescore(found, own[:, 0], self.info.calibration.min_score)
-            for found, own in zip(proposed, np.split(logits, ends[:-1]), strict=True)
-        ]
 
     def classify(self, batch: Tensors) -> Tensors:
         """Diagnose every polyp of the batch, with one pass of the backbone over their crops."""

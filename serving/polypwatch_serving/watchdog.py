@@ -12,7 +12,7 @@ from polypwatch.contract import PIPELINE
 from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import blank_frame, prepare
 from polypwatch_serving.endpoints import Endpoints
-from polypwatch_serving.members import STEPS, members, zeros
+from polypwatch_serving.members import members, zeros
 from polypwatch_serving.progress import console
 from polypwatch_serving.repository import Stamp
 from polypwatch_serving.server import TritonServer
@@ -28,8 +28,8 @@ def probe(
     """Make a real inference on every model. Returns what is wrong, if anything."""
     models = members(Stamp.load(repository).weights)
     requests = {PIPELINE: prepare(blank_frame()).tensors()}
-    # A blank frame stops at the first gate, so those that are called by BLS are asked directly.
-    requests |= {name: zeros(models[name].inputs, 1) for name in models if name not in STEPS}
+    # A blank frame stops at the first gate, so the two that are called by BLS are asked directly.
+    requests |= {n: zeros(models[n].inputs, 1) for n in ("afp_net", "classifier") if n in models}
     with Connection(address, tls) as client:
         for model, tensors in requests.items():
             try:

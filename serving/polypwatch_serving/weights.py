@@ -11,9 +11,9 @@ from polypwatch_serving.records import Record, load_versioned
 
 DEFAULT_WEIGHTS = Path(__file__).parent / "default_weights"
 INFO_FILE = "weights.json"
-FORMAT_VERSION = 2  # 1 is the same, but has no verifier
+FORMAT_VERSION = 1
 
-NetworkName = Literal["gate", "fsad_net", "afp_net", "verifier", "classifier"]
+NetworkName = Literal["gate", "fsad_net", "afp_net", "classifier"]
 NETWORKS: tuple[NetworkName, ...] = get_args(NetworkName)
 
 
@@ -34,8 +34,7 @@ class WeightsInfo(Record):
     format_version: int = FORMAT_VERSION
     classes: tuple[str, ...] = Field(min_length=2)
     sizes: dict[NetworkName, int]
-    """The side of each network's square input. The `verifier` is optional, and one-stage weights
-    have no `classifier`."""
+    """The side of each network's square input. One-stage weights have no `classifier`."""
     points: int
     """How many boxes the detector proposes."""
     features: int

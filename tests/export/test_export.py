@@ -9,7 +9,7 @@ from polypwatch_export.configs import generate
 from polypwatch_export.freshness import file_sizes, is_fresh
 from polypwatch_export.parity import ExportError, check_parity
 from polypwatch_serving.weights import DEFAULT_WEIGHTS, WeightsInfo
-from polypwatch_training.recipe import Recipe, load_recipe
+from polypwatch_training.recipe import Recipe
 from polypwatch_training.store import load_network
 from support.processes import ROOT
 
@@ -22,7 +22,7 @@ def test_the_committed_configs_are_the_generated_ones():
 
 
 def test_the_default_weights_come_from_the_default_recipe_and_no_test_set():
-    assert Recipe.model_validate(INFO.recipe) == load_recipe("default")
+    assert Recipe.model_validate(INFO.recipe) == Recipe()
     assert "cvc-clinicdb" not in INFO.trained_on | INFO.calibrated_on
 
 

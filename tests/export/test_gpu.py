@@ -32,7 +32,7 @@ def test_every_config_parses_and_fits_its_graph(gpu_repository, backend):
         for name, text in files.items()
         if name.endswith(".pbtxt")
     ]
-    assert len(configs) == 9
+    assert len(configs) == 8
     for config in (config for config in configs if config.name in NETWORKS):
         graph = onnx.load(graph_file(gpu_repository, config.name)).graph
         declared = [
@@ -138,7 +138,7 @@ def test_engines_are_cached_by_graph_version_and_gpu(gpu_repository, builds, tmp
         change()
         build_repository(source, tmp_path / "cache", tmp_path / str(index))
         counts.append(len(builds()))
-    assert counts == [5, 5, 6, 11, 16]
+    assert counts == [4, 4, 5, 9, 13]
     assert "--minShapes=DETECTOR_VIEW:1x224x224x3" in builds()[2]
     assert (tmp_path / "0/gate/1/model.plan").exists()
 
@@ -157,5 +157,5 @@ def test_the_comparison_catches_a_network_that_serves_wrong_numbers(
     tensor = next(t for t in model.graph.initializer if "patch_embed.proj.weight" in t.name)
     tensor.CopyFrom(onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(tensor), tensor.name))
     onnx.save(model, graph_file(candidate, "classifier"))
-    with pytest.raises(ExportError, match="classifier: FEATURES is off"):  # the others passed
+    with pytest.raises(ExportError, match="classifier: FEATURES is off"):  # the other three passed
         compare_with_onnx(candidate, repository)

@@ -48,7 +48,7 @@ def test_it_is_an_ensemble_whose_members_all_batch(server):
         config = plain.get_model_config(PIPELINE).config
         assert config.platform == "ensemble"
         assert [step.model_name for step in config.ensemble_scheduling.step] == list(STEPS)
-        for name in (*STEPS, "afp_net", "verifier", "classifier"):
+        for name in (*STEPS, "afp_net", "classifier"):
             assert plain.get_model_config(name).config.HasField("dynamic_batching")
 
 

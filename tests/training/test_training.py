@@ -11,17 +11,14 @@ from polypwatch import BadInputError, Client
 from polypwatch_export.freshness import ensure_repository
 from polypwatch_serving.server import TritonServer
 from polypwatch_serving.stills import read_image
-from polypwatch_serving.views import wide_view
 from polypwatch_serving.weights import WeightsInfo, model_version
 from polypwatch_training import fitting
-from polypwatch_training.data.augment import load_scene
 from polypwatch_training.evaluation.measuring import ALL, measure
 from polypwatch_training.evaluation.observing import observe
 from polypwatch_training.fsad_net.task import fsad_tasks
 from polypwatch_training.recipe import Recipe, load_recipe
-from polypwatch_training.store import build, load_network, open_weights
+from polypwatch_training.store import build, open_weights
 from polypwatch_training.train import tasks_for, train, train_networks
-from polypwatch_training.verifier.task import find_decoys
 from support.frames import holds
 from support.processes import polypwatch
 from support.sites import FIVE_CLASSES, make_site
@@ -30,7 +27,6 @@ TINY = {"blocks": 2, "size": 56, "batch_size": 16, "learning_rate": 3e-3}
 SMALL = {
     "afp_net": TINY
     | {"size": 84, "channels": 32, "levels": 3, "steps": 90, "second_round_steps": 30},
-    "verifier": TINY | {"steps": 40},
     "fsad_net": TINY | {"steps": 50},
     "gate": TINY | {"steps": 30},
     "classifier": TINY | {"steps": 60},
@@ -81,20 +77,6 @@ def test_five_classes_train_export_and_serve(weights, site):
         found = result.polyps[0]
         assert tuple(found.probabilities) == FIVE_CLASSES and holds(frame.boxes[0].xyxy, found.xyxy)
         assert max(found.probabilities, key=found.probabilities.get) == frame.boxes[0].label
-
-
-def test_the_verifier_learns_to_tell_polyps_from_the_detectors_false_boxes(weights, site):
-    stages, frames = open_weights(weights), site.split("test")
-    decoys = find_decoys(load_network(weights, "afp_net"), stages.info.sizes["afp_net"], frames)
-    scenes = {frame.file: load_scene(frame) for frame in frames}
-    polyps = [(scene.image, box) for scene in scenes.values() for box in scene.xyxy]
-    others = [
-        (image := scenes[d.frame.file].image, d.xyxy * np.tile(image.shape[1::-1], 2))
-        for d in decoys
-    ]
-    views = np.stack([wide_view(*each, stages.info.sizes["verifier"]) for each in polyps + others])
-    believed = stages.run("verifier", views)["POLYP_LOGIT"] > 0
-    assert believed[: len(polyps)].mean() > 0.9 and believed[len(polyps) :].mean() < 0.1
 
 
 def test_calibrate_writes_new_weights_and_evaluate_compares_them(weights, folder):

@@ -1,1 +1,1 @@
-"""Data, the networks, calibration and evaluation."""
+"""Data, the four networks, calibration and evaluation."""

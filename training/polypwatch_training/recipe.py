@@ -1,4 +1,4 @@
-"""A recipe: each network's architecture and schedule."""
+"""A recipe: each network's architecture and schedule. The defaults make the default weights."""
 
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -92,13 +92,6 @@ class DetectorRecipe(NetworkRecipe):
     """The detector also classifies, and there is no separate classifier."""
 
 
-class VerifierRecipe(NetworkRecipe):
-    size: int = Field(default=112, ge=32, le=1024)
-    steps: PositiveInt = 1600
-    batch_size: int = Field(default=24, ge=2)
-    learning_rate: PositiveFloat = 5e-4
-
-
 class ClassifierRecipe(NetworkRecipe):
     size: int = Field(default=84, ge=32, le=1024)
     steps: PositiveInt = 600
@@ -111,15 +104,12 @@ class Recipe(Record):
     gate: GateRecipe = GateRecipe()
     fsad_net: FsadRecipe = FsadRecipe()
     afp_net: DetectorRecipe = DetectorRecipe()
-    verifier: VerifierRecipe | None = None
-    """Only a recipe that has this table, even an empty one, trains a verifier."""
     classifier: ClassifierRecipe = ClassifierRecipe()
 
     @property
     def networks(self) -> dict[NetworkName, NetworkRecipe]:
         skipped = "classifier" if self.afp_net.one_stage else None
-        named = {name: getattr(self, name) for name in NETWORKS if name != skipped}
-        return {name: network for name, network in named.items() if network}
+        return {name: getattr(self, name) for name in NETWORKS if name != skipped}
 
 
 def load_recipe(name: str) -> Recipe:

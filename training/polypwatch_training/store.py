@@ -28,7 +28,6 @@ from polypwatch_training.dinov2 import merge_adapters
 from polypwatch_training.fsad_net.network import FsadNet
 from polypwatch_training.gate.network import Gate
 from polypwatch_training.recipe import NetworkRecipe, Recipe
-from polypwatch_training.verifier.network import Verifier
 
 
 def build(name: NetworkName, recipe: Recipe, classes: int) -> nn.Module:
@@ -40,9 +39,6 @@ def build(name: NetworkName, recipe: Recipe, classes: int) -> nn.Module:
             return FsadNet(recipe.fsad_net)
         case "afp_net":
             return AfpNet(recipe.afp_net, classes)
-        case "verifier":
-            assert recipe.verifier
-            return Verifier(recipe.verifier)
         case "classifier":
             return Classifier(recipe.classifier, classes)
 
@@ -78,8 +74,6 @@ def load_network(weights: Path, name: NetworkName) -> nn.Module:
     """A trained network, ready for inference."""
     info = WeightsInfo.load(weights)
     recipe = validate(Recipe, info.recipe, weights / INFO_FILE)
-    if name not in recipe.networks:
-        raise BadInputError(f"{weights / INFO_FILE}: the recipe has no {name}")
     network, path = build(name, recipe, len(info.classes)), tensor_file(weights, name)
     try:
         stored = load_file(path)

@@ -25,10 +25,8 @@ from polypwatch_training.gate.network import Gate
 from polypwatch_training.gate.task import gate_task
 from polypwatch_training.recipe import Recipe
 from polypwatch_training.store import build, describe, open_weights, save_tensors, trained_state
-from polypwatch_training.verifier.network import Verifier
-from polypwatch_training.verifier.task import verifier_task
 
-_ORDER: tuple[NetworkName, ...] = ("afp_net", "verifier", "fsad_net", "classifier", "gate")
+_ORDER: tuple[NetworkName, ...] = ("afp_net", "fsad_net", "classifier", "gate")
 
 
 def train(manifest: Manifest, recipe: Recipe, out: Path) -> list[str]:
@@ -68,7 +66,6 @@ def train_networks(
     """The tensors to store for each network. A changed recipe or data set starts afresh."""
     states: dict[NetworkName, dict[str, Tensor]] = {}
     boxed: dict[Path, Frame] = {}
-    detector = None
     for name in (name for name in names if name in recipe.networks):
         inputs = [recipe.seed, recipe.afp_net, recipe.networks[name], *frames]
         run = hashlib.sha256(repr(inputs).encode())
@@ -76,13 +73,11 @@ def train_networks(
         network = build(name, recipe, len(classes))
         _inherit_adapters(network, states.get("afp_net", {}))
         taught = [boxed.get(f.file, f) for f in frames] if name == "fsad_net" else frames
-        for task in tasks_for(network, recipe, taught, classes, detector):
+        for task in tasks_for(network, recipe, taught, classes):
             fit(task, checkpoints / run.hexdigest()[:12], recipe.seed)
         states[name] = trained_state(network, recipe.networks[name])
-        if isinstance(network, AfpNet):
-            detector = network
-            if recipe.afp_net.second_round_steps:
-                boxed = {f.file: f for f in box_frames(network, frames, recipe.afp_net.size)}
+        if isinstance(network, AfpNet) and recipe.afp_net.second_round_steps:
+            boxed = {f.file: f for f in box_frames(network, frames, recipe.afp_net.size)}
         if isinstance(network, Classifier):
             novelty = fit_novelty(network, recipe.classifier.size, frames)
             states[name] |= {k: torch.from_numpy(v) for k, v in novelty.tensors().items()}
@@ -98,16 +93,8 @@ def _inherit_adapters(network: nn.Module, detector: dict[str, Tensor]) -> None:
 
 
 def tasks_for(
-    network: nn.Module,
-    recipe: Recipe,
-    frames: Sequence[Frame],
-    classes: Sequence[str],
-    detector: AfpNet | None = None,
+    network: nn.Module, recipe: Recipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterable[Task]:
-    """A verifier needs the trained `detector`, whose mistakes it learns from."""
-    if isinstance(network, Verifier):
-        assert recipe.verifier and detector
-        return [verifier_task(network, recipe.verifier, frames, detector, recipe.afp_net.size)]
     if isinstance(network, AfpNet):
         return detector_tasks(network, recipe.afp_net, frames, classes)
     if isinstance(network, FsadNet):

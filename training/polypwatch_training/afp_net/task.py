@@ -7,10 +7,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from polypwatch.contract import Array
 from polypwatch.picture import find_picture
 from polypwatch_serving.stills import read_image
-from polypwatch_serving.suppression import Detections, suppress
+from polypwatch_serving.suppression import suppress
 from polypwatch_serving.views import frame_view
 from polypwatch_training.afp_net.assignment import Grid, Targets, assign
 from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
@@ -66,20 +65,15 @@ def detector_tasks(
 
 
 @torch.no_grad()
-def propose(network: AfpNet, picture: Array, size: int, min_score: float) -> Detections:
-    """The network's boxes, in shares of the picture."""
-    view = torch.from_numpy(frame_view(picture, size))
-    xyxy, scores = (out[0].numpy() for out in network.eval()(view[None])[:2])
-    return suppress(xyxy.clip(0, 1), scores, xyxy[:, :0], min_score)
-
-
 def box_frames(network: AfpNet, frames: Sequence[Frame], size: int) -> Iterator[Frame]:
     """Model-label the polyp frames that lack boxes: the likeliest box, and any sure ones."""
     for frame in (frame for frame in frames if frame.has_polyp and not frame.is_boxed):
         image = read_image(frame.file)
         if not (picture := find_picture(image)):
             continue
-        found = propose(network, picture.crop(image), size, _LIKELY)
+        view = torch.from_numpy(frame_view(picture.crop(image), size))
+        xyxy, scores = (out[0].numpy() for out in network.eval()(view[None])[:2])
+        found = suppress(xyxy.clip(0, 1), scores, xyxy[:, :0], _LIKELY)
         kept = found.xyxy[: max(1, (found.scores >= _SURE).sum())]
         placed = kept * np.tile(picture[2:], 2) + np.tile(picture[:2], 2)
         if len(placed):

@@ -1,1 +1,0 @@
-"""The verifier: a second, closer look at the boxes of which the detector is unsure."""
