@@ -6,11 +6,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.ops import generalized_box_iou_loss
 
 from polypwatch_training.afp_net.assignment import Targets, assign, cosine_factor, decode, make_grid
-from polypwatch_training.afp_net.distillation import box_loss, score_loss
-from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss, giou_loss
+from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet, ContextEnhancement, Prediction
 from polypwatch_training.afp_net.refinement import mask_loss, peak_loss
 from polypwatch_training.recipe import DetectorRecipe, load_recipe
@@ -123,24 +121,6 @@ def test_boxes_count_by_their_scores_unless_they_are_negative():
     targets = Targets(index == 0, index == 3, offsets * 0, index * 0, index * 0)
     loss = confident_box_loss(prediction, targets, make_grid([2]))
     assert float(loss) == pytest.approx((0.6 * 0.5 + 0.5 * 0.5) / (0.9 + 0.6 + 0.5))
-
-
-def test_the_giou_loss_is_torchvisions():
-    corners = torch.rand(2, 500, 2, 2, generator=torch.Generator().manual_seed(0))
-    first, second = corners.sort(dim=2).values.flatten(2)
-    torch.testing.assert_close(giou_loss(first, second), generalized_box_iou_loss(first, second))
-
-
-def test_a_student_is_judged_by_its_teachers_scores_and_surest_boxes():
-    offsets, grid = torch.zeros(1, 4, 4), make_grid([2])
-    taught = Prediction(torch.tensor([[0.9, 0.8, 0.5, 0.1]]).logit(), offsets, offsets[..., :0])
-    wider = offsets.clone()
-    wider[0, 1, 2] = math.log(2)
-    student = Prediction(torch.tensor([[0.5, 0.8, 0.5, 0.1]]).logit(), wider, offsets[..., :0])
-    divergence = 0.9 * math.log(0.9 / 0.5) + 0.1 * math.log(0.1 / 0.5)
-    assert float(score_loss(student, taught)) == pytest.approx(divergence / 2, rel=1e-5)
-    share = 0.8**4 / (0.9**4 + 0.8**4 + 0.5**4 + 0.1**4)
-    assert float(box_loss(student, taught, grid)) == pytest.approx(0.5 * share, rel=1e-5)
 
 
 def test_only_each_frames_highest_true_and_false_scores_count():

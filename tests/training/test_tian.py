@@ -58,7 +58,7 @@ def test_the_served_head_matches_the_trained_one(bayesian, tolerance):
 
 
 def test_merging_an_adapter_changes_nothing():
-    network, values = torch.nn.Sequential(Adapted(torch.nn.Linear(8, 8), 4)), torch.randn(3, 8)
+    network, values = torch.nn.Sequential(Adapted(torch.nn.Linear(8, 8))), torch.randn(3, 8)
     for parameter in network[0].up.parameters():
         torch.nn.init.normal_(parameter)
     before = network(values)

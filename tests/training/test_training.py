@@ -1,6 +1,5 @@
 """Train, calibrate, evaluate, export and serve, on a generated site with the five classes."""
 
-import copy
 import json
 from datetime import timedelta
 
@@ -14,7 +13,6 @@ from polypwatch_serving.server import TritonServer
 from polypwatch_serving.stills import read_image
 from polypwatch_serving.weights import WeightsInfo, model_version
 from polypwatch_training import fitting
-from polypwatch_training.afp_net.distillation import score_loss
 from polypwatch_training.evaluation.measuring import ALL, measure
 from polypwatch_training.evaluation.observing import observe
 from polypwatch_training.fsad_net.task import fsad_tasks
@@ -191,41 +189,6 @@ def test_the_one_stage_detector_learns_classes_and_serves(site, tmp_path):
     assert tuple(result.polyps[0].probabilities) == FIVE_CLASSES
 
 
-def test_a_teacher_trains_and_then_its_student_learns_to_imitate_it(site, tmp_path):
-    teacher = TINY | {"backbone": "dinov2-small", "size": 84, "blocks": 3, "steps": 30}
-    student = SMALL["afp_net"] | {"second_round_steps": 0, "rank": 4, "frozen_blocks": 0}
-    lesson = {"lesson_steps": 30, "lesson_batch_size": 8}
-    recipe = Recipe.model_validate({"afp_net": student | {"teacher": teacher | lesson}})
-    torch.manual_seed(0)
-    network = build("afp_net", recipe, 5)
-    tasks = tasks_for(network, recipe, site.split("train"), FIVE_CLASSES)
-    next(tasks)  # the student starts untrained
-    fitting.fit(next(tasks), tmp_path, 0)
-    (task,) = tasks
-    teacher, images = task.network.teacher, task.make_batch(np.random.default_rng(9))[0]
-    taught = copy.deepcopy(teacher.state_dict())
-    before = score_loss(network.predict(images), teacher.predict(images))
-    fitting.fit(task, tmp_path, 0)
-    assert score_loss(network.predict(images), teacher.predict(images)) < 0.5 * before
-    torch.testing.assert_close(teacher.state_dict(), taught, atol=0, rtol=0)
-
-
-def test_a_network_inherits_the_detectors_adapters_only_at_the_same_rank(site, tmp_path):
-    brief = SMALL["afp_net"] | {"steps": 2, "second_round_steps": 0, "frozen_blocks": 1}
-    still = TINY | {"steps": 1, "learning_rate": 1e-9, "frozen_blocks": 1}
-    recipe = Recipe.model_validate(
-        {"afp_net": brief | {"rank": 4}, "fsad_net": still | {"rank": 4}, "gate": still}
-    )
-    names = ("afp_net", "fsad_net", "gate")
-    states = train_networks(recipe, site.split("train"), FIVE_CLASSES, tmp_path, names)
-    detector, fsad, gate = (
-        next(value for key, value in states[name].items() if key.endswith("qkv.up.weight"))
-        for name in names
-    )
-    torch.testing.assert_close(fsad, detector, atol=1e-6, rtol=0)
-    assert gate.abs().max() < 1e-6 < detector.abs().max()
-
-
 def paper(**changes):
     """The paper preset from random weights, which need no download."""
     recipe = load_recipe("paper")
@@ -292,8 +255,6 @@ def test_deep_infomax_learns_and_then_a_few_polyp_frames_do(site, tmp_path):
         ("[afp_net]\ncme = false", "afp_net.cme"),
         ("gate.size = 100", "multiple of 14"),
         ("gate.backbone = 'vgg16'", "no adapters"),
-        ("gate.blocks = 13", "only 12 blocks"),
-        ("afp_net.teacher.size = 336", "at one size"),
         ("[gate", "line 1"),
     ],
 )

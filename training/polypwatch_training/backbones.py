@@ -7,7 +7,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from polypwatch_training.dinov2 import WIDTHS, Dinov2
+from polypwatch_training.dinov2 import Dinov2
 from polypwatch_training.hub import download
 from polypwatch_training.recipe import NetworkRecipe
 
@@ -61,10 +61,10 @@ def _body(recipe: NetworkRecipe) -> nn.Module:
     if recipe.backbone == "conv4":
         return Conv4()
     weights = download(recipe.pretrained) if recipe.pretrained else None
-    if recipe.is_transformer:
-        transformer = Dinov2(recipe.size, WIDTHS[recipe.backbone], recipe.blocks, weights)
+    if recipe.backbone == "dinov2-small":
+        transformer = Dinov2(recipe.size, recipe.blocks, weights)
         if recipe.tuning == "lora":
-            transformer.add_adapters(recipe.frozen_blocks, recipe.rank)
+            transformer.add_adapters(recipe.frozen_blocks)
         return transformer
     options: dict[str, Any] = {"pretrained_cfg_overlay": {"file": weights}} if weights else {}
     # Strides 8 and up. Of VGG16 that is conv4_3 and conv5_3, as in the paper.

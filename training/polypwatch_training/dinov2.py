@@ -1,10 +1,9 @@
-"""The first blocks of DINOv2, with low-rank adapters (Hu et al., 2021).
+"""The first blocks of DINOv2-S, with low-rank adapters (Hu et al., 2021).
 
 Adapters tune the transformer while only their few numbers are ours to store, and they are merged
 into the weights before export, so they cost nothing to serve.
 """
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,31 +15,33 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 PATCH = 14
-WIDTHS = {"dinov2-small": 384, "dinov2-large": 1024}
-_HEAD_WIDTH = 64
+WIDTH = 384
+RANK = 16
 
 
 class Dinov2(nn.Module):
     """Gives one map: the normalised tokens of the middle and of the last block, side by side."""
 
-    def __init__(self, size: int, width: int, blocks: int, weights: Path | None) -> None:
+    def __init__(self, size: int, blocks: int, weights: Path | None) -> None:
         super().__init__()
-        self.side, self.width = size // PATCH, width
+        self.side = size // PATCH
         vit: Any = VisionTransformer(
-            size, PATCH, embed_dim=width, depth=blocks, num_heads=width // _HEAD_WIDTH,
-            init_values=1.0, num_classes=0, final_norm=False,
+            size, PATCH, embed_dim=WIDTH, depth=blocks, num_heads=6, init_values=1.0,
+            num_classes=0, final_norm=False,
         )  # fmt: skip
         if weights:
             vit.load_state_dict(_in_timm_names(load_file(weights), blocks, self.side))
+        for block in vit.blocks:
+            block.attn.fused_attn = False  # with so few tokens, a fused kernel gains nothing
         self.vit = vit
         self.taps = sorted({(blocks - 1) // 2, blocks - 1})
 
-    def add_adapters(self, frozen_blocks: int, rank: int) -> None:
+    def add_adapters(self, frozen_blocks: int) -> None:
         self.requires_grad_(False)
         for block in self.vit.blocks[frozen_blocks:]:
-            attention, mlp, adapt = block.attn, block.mlp, partial(Adapted, rank=rank)
-            attention.qkv, attention.proj = adapt(attention.qkv), adapt(attention.proj)
-            mlp.fc1, mlp.fc2 = adapt(mlp.fc1), adapt(mlp.fc2)
+            attention, mlp = block.attn, block.mlp
+            attention.qkv, attention.proj = Adapted(attention.qkv), Adapted(attention.proj)
+            mlp.fc1, mlp.fc2 = Adapted(mlp.fc1), Adapted(mlp.fc2)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         patches = self.vit.patch_embed(images)
@@ -48,21 +49,20 @@ class Dinov2(nn.Module):
         tokens = torch.cat([first, patches], dim=1) + self.vit.pos_embed
         tapped = []
         for index, block in enumerate(self.vit.blocks):
-            block.attn.fused_attn = tokens.is_cuda  # on a CPU, so few tokens gain nothing by it
             tokens = block(tokens)
             if index in self.taps:
-                tapped.append(F.layer_norm(tokens[:, 1:], (self.width,)))
+                tapped.append(F.layer_norm(tokens[:, 1:], (WIDTH,)))
         return [torch.cat(tapped, dim=2).unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)]
 
 
 class Adapted(nn.Module):
     """A frozen linear layer plus a trained low-rank change."""
 
-    def __init__(self, base: nn.Linear, rank: int) -> None:
+    def __init__(self, base: nn.Linear) -> None:
         super().__init__()
         self.base = base
-        self.down = nn.Linear(base.in_features, rank, bias=False)
-        self.up = nn.Linear(rank, base.out_features)
+        self.down = nn.Linear(base.in_features, RANK, bias=False)
+        self.up = nn.Linear(RANK, base.out_features)
         nn.init.zeros_(self.up.weight)
         nn.init.zeros_(self.up.bias)
 

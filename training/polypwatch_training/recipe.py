@@ -11,18 +11,14 @@ from polypwatch_serving.weights import NETWORKS, NetworkName
 
 PRESETS = Path(__file__).parent / "recipes"
 
-BackboneName = Literal[
-    "dinov2-small", "dinov2-large", "resnet18", "resnet50", "vgg16", "densenet121", "conv4"
-]
+BackboneName = Literal["dinov2-small", "resnet18", "resnet50", "vgg16", "densenet121", "conv4"]
 _HUB: dict[BackboneName, str] = {
     "dinov2-small": "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    "dinov2-large": "facebook/dinov2-large@47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
     "resnet18": "timm/resnet18.a1_in1k@491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "resnet50": "timm/resnet50.a1_in1k@767268603ca0cb0bfe326fa87277f19c419566ef",
     "vgg16": "timm/vgg16.tv_in1k@main",
     "densenet121": "timm/densenet121.tv_in1k@main",
 }
-_DEPTHS = {"dinov2-small": 12, "dinov2-large": 24}
 
 
 class NetworkRecipe(Record):
@@ -31,36 +27,27 @@ class NetworkRecipe(Record):
     pretrained: str = ""
     """Hugging Face `name@revision`, by default the backbone's usual one. Empty starts at random."""
     tuning: Literal["frozen", "lora", "full"] = "lora"
-    blocks: PositiveInt = 6
+    blocks: int = Field(default=6, ge=1, le=12)
     """How many of DINOv2's blocks are kept."""
     frozen_blocks: NonNegativeInt = 2
     """How many of them get no adapter."""
-    rank: int = Field(default=16, ge=1, le=384)
-    """Of the adapters."""
     steps: PositiveInt
     batch_size: int = Field(default=16, ge=2)
     learning_rate: PositiveFloat = 1e-3
     weight_decay: float = Field(default=0.02, ge=0)
-
-    @property
-    def is_transformer(self) -> bool:
-        return self.backbone in _DEPTHS
 
     @model_validator(mode="before")
     @classmethod
     def _usual_weights(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        backbone = given.get("backbone", cls.model_fields["backbone"].default)
-        return {"pretrained": _HUB.get(backbone, "")} | given
+        return {"pretrained": _HUB.get(given.get("backbone", "dinov2-small"), "")} | given
 
     @model_validator(mode="after")
     def _fits_the_backbone(self) -> Self:
-        if self.is_transformer and self.size % 14:
+        if self.backbone == "dinov2-small" and self.size % 14:
             raise ValueError("DINOv2 needs a size that is a multiple of 14")
-        if self.blocks > (depth := _DEPTHS.get(self.backbone, self.blocks)):
-            raise ValueError(f"{self.backbone} has only {depth} blocks")
-        if not self.is_transformer and self.tuning == "lora":
+        if self.backbone != "dinov2-small" and self.tuning == "lora":
             raise ValueError(f'{self.backbone} has no adapters: set tuning = "full" or "frozen"')
         if not self.pretrained and self.tuning != "full":
             raise ValueError('a backbone that is not pretrained needs tuning = "full"')
@@ -69,7 +56,7 @@ class NetworkRecipe(Record):
 
 class GateRecipe(NetworkRecipe):
     size: int = Field(default=98, ge=32, le=1024)
-    blocks: PositiveInt = 3
+    blocks: int = Field(default=3, ge=1, le=12)
     steps: PositiveInt = 300
     painted_share: float = Field(default=0.5, ge=0, le=1)
     """Of the obscured examples, the share that are clean frames with painted dirt."""
@@ -83,20 +70,6 @@ class FsadRecipe(NetworkRecipe):
     """Above 0, Deep InfoMax trains the encoder first, and it is then frozen."""
     polyp_frames: PositiveInt | None = None
     """Train on only so many polyp frames."""
-
-
-class TeacherRecipe(NetworkRecipe):
-    """A larger detector with the same head, which is never stored or served."""
-
-    size: int = Field(default=224, ge=32, le=1024)
-    backbone: BackboneName = "dinov2-large"
-    blocks: PositiveInt = 20
-    steps: PositiveInt = 3000
-    batch_size: int = Field(default=48, ge=2)
-    learning_rate: PositiveFloat = 6e-4
-    lesson_steps: PositiveInt = 8000
-    """How long the detector then imitates it."""
-    lesson_batch_size: int = Field(default=128, ge=2)
 
 
 class DetectorRecipe(NetworkRecipe):
@@ -117,16 +90,6 @@ class DetectorRecipe(NetworkRecipe):
     giou_weight: float = Field(default=1.0, ge=0)
     one_stage: bool = False
     """The detector also classifies, and there is no separate classifier."""
-    teacher: TeacherRecipe | None = None
-    """With one, a last round imitates it."""
-
-    @model_validator(mode="after")
-    def _shares_the_teachers_points(self) -> Self:
-        if (teacher := self.teacher) and not (
-            teacher.is_transformer and self.is_transformer and teacher.size == self.size
-        ):
-            raise ValueError("a teacher and its student must both be DINOv2, at one size")
-        return self
 
 
 class ClassifierRecipe(NetworkRecipe):

@@ -71,8 +71,7 @@ def train_networks(
         run = hashlib.sha256(repr(inputs).encode())
         torch.manual_seed(recipe.seed)
         network = build(name, recipe, len(classes))
-        if len({(r.backbone, r.rank) for r in (recipe.afp_net, recipe.networks[name])}) == 1:
-            _inherit_adapters(network, states.get("afp_net", {}))
+        _inherit_adapters(network, states.get("afp_net", {}))
         taught = [boxed.get(f.file, f) for f in frames] if name == "fsad_net" else frames
         for task in tasks_for(network, recipe, taught, classes):
             fit(task, checkpoints / run.hexdigest()[:12], recipe.seed)

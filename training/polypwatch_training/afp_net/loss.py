@@ -1,8 +1,8 @@
-"""AFP-Net's multitask loss. Points are masked, not picked: picking makes a GPU's caller wait."""
+"""AFP-Net's multitask loss."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torchvision.ops import generalized_box_iou_loss
 
 from polypwatch_training.afp_net.assignment import Grid, Targets, decode
 from polypwatch_training.afp_net.network import Prediction
@@ -13,8 +13,6 @@ FOCAL_ALPHA = 0.25  # for positives, so negatives get alpha_t = 0.75
 FOCAL_GAMMA = 2.0
 LOCALISATION_BETA = 0.45
 HARD_NEGATIVES_PER_POSITIVE = 3  # as in SSD
-CONFIDENT_BOX_WEIGHT = 2.0
-_LEAST_AREA = 1e-7
 
 
 def detection_loss(
@@ -22,27 +20,28 @@ def detection_loss(
 ) -> Tensor:
     """Eq. 5 plus eq. 8, over a batch of targets."""
     logits, offsets, class_logits = prediction
-    count = targets.positive.sum().clamp(min=1)
+    positive = targets.positive
+    count = max(1, int(positive.sum()))
 
-    negatives = F.softplus(logits) * targets.negative
+    penalty = targets.penalty[positive] if recipe.gaussian_penalty else 1
+    total: Tensor = (penalty * F.softplus(-logits[positive])).sum()
+    negatives = logits[targets.negative]
     if recipe.negatives == "focal":  # eq. 7
-        negatives = (1 - FOCAL_ALPHA) * logits.sigmoid() ** FOCAL_GAMMA * negatives
+        focus = (1 - FOCAL_ALPHA) * negatives.sigmoid() ** FOCAL_GAMMA
+        total = total + (focus * F.softplus(negatives)).sum()
     else:
-        ranked = negatives.flatten().sort(descending=True).values
-        ranks = torch.arange(len(ranked), device=ranked.device)
-        negatives = ranked * (ranks < HARD_NEGATIVES_PER_POSITIVE * count)
+        hardest = negatives.topk(min(HARD_NEGATIVES_PER_POSITIVE * count, len(negatives))).values
+        total = total + F.softplus(hardest).sum()
 
-    positives = (targets.penalty if recipe.gaussian_penalty else 1) * F.softplus(-logits)
-    error = F.smooth_l1_loss(offsets, targets.offsets, reduction="none").sum(dim=-1)
-    positives = positives + LOCALISATION_BETA * error
+    error = F.smooth_l1_loss(offsets[positive], targets.offsets[positive], reduction="sum")
+    total = total + LOCALISATION_BETA * error
     if recipe.giou_weight:  # not in the paper, which scores only a box's centre
-        boxes = decode(offsets, grid), decode(targets.offsets, grid)
-        positives = positives + recipe.giou_weight * giou_loss(*boxes)
+        boxes = decode(offsets, grid)[positive], decode(targets.offsets, grid)[positive]
+        total = total + recipe.giou_weight * generalized_box_iou_loss(*boxes, reduction="sum")
     if recipe.one_stage:
-        positives = positives + F.cross_entropy(
-            class_logits.movedim(-1, 1), targets.labels, ignore_index=NO_LABEL, reduction="none"
+        total = total + F.cross_entropy(
+            class_logits[positive], targets.labels[positive], ignore_index=NO_LABEL, reduction="sum"
         )
-    total: Tensor = (positives * targets.positive).sum() + negatives.sum()
     return total / count
 
 
@@ -51,19 +50,8 @@ def confident_box_loss(prediction: Prediction, targets: Targets, grid: Grid) -> 
 
     The paper teaches ignored points nothing, yet they score high and often win the suppression.
     """
-    weights = prediction.logits.detach().sigmoid() * ~targets.negative
-    errors = giou_loss(decode(prediction.offsets, grid), decode(targets.offsets, grid))
-    return (weights * errors).sum() / weights.sum().clamp(min=1)
-
-
-def giou_loss(first: Tensor, second: Tensor) -> Tensor:
-    """One less the generalised IoU (Rezatofighi et al., 2019) of each pair of boxes."""
-
-    def area(start: Tensor, stop: Tensor) -> Tensor:
-        width, height = (stop - start).clamp(min=0).unbind(-1)
-        return width * height
-
-    lower, upper = torch.minimum(first, second), torch.maximum(first, second)
-    shared, hull = area(upper[..., :2], lower[..., 2:]), area(lower[..., :2], upper[..., 2:])
-    union = area(*first.chunk(2, -1)) + area(*second.chunk(2, -1)) - shared
-    return 1 - shared / (union + _LEAST_AREA) + (hull - union) / (hull + _LEAST_AREA)
+    near = ~targets.negative
+    weights = prediction.logits[near].detach().sigmoid()
+    boxes = decode(prediction.offsets, grid)[near], decode(targets.offsets, grid)[near]
+    loss: Tensor = (weights * generalized_box_iou_loss(*boxes)).sum() / weights.sum().clamp(min=1)
+    return loss

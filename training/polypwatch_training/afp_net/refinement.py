@@ -1,17 +1,11 @@
-"""The later rounds' loss, which adds each polyp's outline and each frame's highest scores."""
+"""The last round's own losses: each polyp's outline, and each frame's highest scores."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from polypwatch_training.afp_net.assignment import Targets
-from polypwatch_training.afp_net.loss import (
-    CONFIDENT_BOX_WEIGHT,
-    confident_box_loss,
-    detection_loss,
-)
 from polypwatch_training.afp_net.network import AfpNet, Prediction
-from polypwatch_training.recipe import DetectorRecipe
 
 MASK_WEIGHT = 2.0
 PEAK_WEIGHT = 0.5
@@ -24,36 +18,25 @@ _NEVER = -30.0  # a logit
 class Refinement(nn.Module):
     """The detector, and a layer that segments its finest levels. That layer is never stored."""
 
-    def __init__(self, network: AfpNet, recipe: DetectorRecipe) -> None:
+    def __init__(self, network: AfpNet, channels: int) -> None:
         super().__init__()
-        self.network, self.recipe = network, recipe
-        self.segment = nn.Conv2d(recipe.channels, 1, 3, padding=1)
+        self.network = network
+        self.segment = nn.Conv2d(channels, 1, 3, padding=1)
         nn.init.zeros_(self.segment.weight)
         self.segment.bias = nn.Parameter(torch.tensor([-2.0]))
 
-    def forward(self, images: Tensor, targets: Targets, masks: Tensor) -> Tensor:
-        """The loss. `masks` is uint8 `[batch, 1, size, size]`, and 255 on a polyp."""
-        return self.judge(self.network.backbone(images), targets, masks)[1]
-
-    def judge(
-        self, features: list[Tensor], targets: Targets, masks: Tensor
-    ) -> tuple[Prediction, Tensor]:
-        maps = self.network.head.levels(features)
+    def forward(self, images: Tensor, targets: Targets, masks: Tensor) -> tuple[Prediction, Tensor]:
+        """The prediction and the added loss. `masks` is `[batch, 1, size, size]`, from 0 to 1."""
+        maps = self.network.head.levels(self.network.backbone(images))
         prediction = self.network.head.judge(maps)
-        covers = [F.adaptive_avg_pool2d(masks / 255, level.shape[-1]) for level in maps]
+        covers = [F.adaptive_avg_pool2d(masks, level.shape[-1]) for level in maps]
         outlining = [
             mask_loss(self.segment(level).float(), cover)
             for level, cover in zip(maps[:_MASKED_LEVELS], covers, strict=False)
         ]
         on_polyp = torch.cat([cover.flatten(1) for cover in covers], dim=1) > _ON_POLYP
         peaks = peak_loss(prediction.logits, targets.positive, targets.negative & ~on_polyp)
-        judged = prediction, targets, self.network.own_grid
-        return prediction, (
-            detection_loss(*judged, self.recipe)
-            + CONFIDENT_BOX_WEIGHT * confident_box_loss(*judged)
-            + MASK_WEIGHT * torch.stack(outlining).mean()
-            + PEAK_WEIGHT * peaks
-        )
+        return prediction, MASK_WEIGHT * torch.stack(outlining).mean() + PEAK_WEIGHT * peaks
 
 
 def mask_loss(logits: Tensor, cover: Tensor) -> Tensor:

@@ -12,23 +12,18 @@ from polypwatch_serving.stills import read_image
 from polypwatch_serving.suppression import suppress
 from polypwatch_serving.views import frame_view
 from polypwatch_training.afp_net.assignment import Grid, Targets, assign
-from polypwatch_training.afp_net.distillation import Lesson
-from polypwatch_training.afp_net.loss import (
-    CONFIDENT_BOX_WEIGHT,
-    confident_box_loss,
-    detection_loss,
-)
+from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet
 from polypwatch_training.afp_net.refinement import Refinement
 from polypwatch_training.afp_net.scenes import Scenes
 from polypwatch_training.data.augment import Scene, another_scope
 from polypwatch_training.data.manifest import Box, Frame
 from polypwatch_training.data.outlines import fill
-from polypwatch_training.dinov2 import merge_adapters
 from polypwatch_training.fitting import Task
-from polypwatch_training.recipe import DetectorRecipe, NetworkRecipe
+from polypwatch_training.recipe import DetectorRecipe
 
 TURNED_SHARE = 0.4
+CONFIDENT_BOX_WEIGHT = 2.0
 _LIKELY, _SURE = 0.6, 0.95
 MakeScene = Callable[[Generator], Scene]
 
@@ -49,27 +44,13 @@ def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -
 def detector_tasks(
     network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterator[Task]:
-    """Fit each round before taking the next, since one labels frames for those after it."""
+    """Fit each round before taking the next, since the first labels frames for the others."""
     boxed = [frame for frame in frames if frame.is_boxed]
     yield _task("afp_net", network, recipe, Scenes(boxed, classes, recipe.size).plain)
-    if recipe.second_round_steps:
-        labelled = [*boxed, *box_frames(network, frames, recipe.size)]
-        yield from _harder_rounds(network, recipe, labelled, classes)
-    if taught := recipe.teacher:
-        larger = recipe.replace(**taught.model_dump(include=set(NetworkRecipe.model_fields)))
-        teacher = AfpNet(larger, len(classes))
-        labelled = [*boxed, *box_frames(network, frames, recipe.size)]
-        yield _refining_task("afp_net_teacher", Refinement(teacher, larger), labelled, classes)
-        merge_adapters(teacher)
-        labelled = [*boxed, *box_frames(teacher, frames, recipe.size)]
-        last = recipe.replace(steps=taught.lesson_steps, batch_size=taught.lesson_batch_size)
-        yield _refining_task("afp_net_lesson", Lesson(network, last, teacher), labelled, classes)
-
-
-def _harder_rounds(
-    network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
-) -> Iterator[Task]:
-    scenes = Scenes(frames, classes, recipe.size)
+    if not recipe.second_round_steps:
+        return
+    boxed += box_frames(network, frames, recipe.size)
+    scenes = Scenes(boxed, classes, recipe.size)
     second = recipe.replace(steps=recipe.second_round_steps)
     yield _task("afp_net_second_round", network, second, scenes.harder)
     third = second.replace(steps=second.steps * 3 // 2, learning_rate=0.7 * second.learning_rate)
@@ -79,7 +60,8 @@ def _harder_rounds(
     fourth = second.replace(
         batch_size=2 * second.batch_size, learning_rate=0.4 * second.learning_rate
     )
-    yield _refining_task("afp_net_fourth_round", Refinement(network, fourth), frames, classes)
+    turned = Scenes(boxed, classes, recipe.size, TURNED_SHARE)
+    yield _refining_task(network, fourth, turned.with_flat_lesions)
 
 
 @torch.no_grad()
@@ -123,15 +105,18 @@ def _task(
     )
 
 
-def _refining_task(
-    name: str, refinement: Refinement, frames: Sequence[Frame], classes: Sequence[str]
-) -> Task:
-    network, recipe = refinement.network, refinement.recipe
-    make_scene = Scenes(frames, classes, recipe.size, TURNED_SHARE).with_flat_lesions
+def _refining_task(network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene) -> Task:
+    refinement = Refinement(network, recipe.channels)
 
     def make_batch(rng: Generator) -> tuple[Tensor, Targets, Tensor]:
         scenes, images, targets = _show(network, recipe, make_scene, rng)
         masks = np.stack([fill(scene.outlines, recipe.size) for scene in scenes])
-        return images, targets, torch.from_numpy(masks)[:, None]
+        return images, targets, torch.from_numpy(masks)[:, None] / 255
 
-    return Task(name, refinement, recipe, make_batch, lambda batch: refinement(*batch))
+    def loss(batch: tuple[Tensor, Targets, Tensor]) -> Tensor:
+        prediction, added = refinement.forward(*batch)
+        judged = prediction, batch[1], network.own_grid
+        boxes = CONFIDENT_BOX_WEIGHT * confident_box_loss(*judged)
+        return detection_loss(*judged, recipe) + boxes + added
+
+    return Task("afp_net_fourth_round", refinement, recipe, make_batch, loss)
