@@ -15,7 +15,6 @@ MOSAIC_SHARE = 0.15
 CLOSE_UP_SHARE = 0.1
 GRAFT_SHARE = 0.3
 SPREAD_SHARE = 0.12
-ADDED_MOSAIC_SHARE = 0.25
 
 
 class Scenes:
@@ -31,12 +30,9 @@ class Scenes:
         scene = load_scene(pool.draw(rng), self.classes)
         return turn(scene, rng) if self.turned_share and rng.random() < self.turned_share else scene
 
-    def four_in_one(self, rng: Generator) -> Scene:
-        return mosaic([self.draw(rng) for _ in range(4)], self.size, rng)
-
     def plain(self, rng: Generator) -> Scene:
         if rng.random() < MOSAIC_SHARE:
-            return self.four_in_one(rng)
+            return mosaic([self.draw(rng) for _ in range(4)], self.size, rng)
         return reframe(self.draw(rng), self.size, self.size, (0.85, 1.5), rng)
 
     def harder(self, rng: Generator) -> Scene:
@@ -56,9 +52,3 @@ class Scenes:
         if (chance := rng.random()) > SPREAD_SHARE:
             return self.harder(rng) if chance > (1 + SPREAD_SHARE) / 2 else self.plain(rng)
         return spread(reframe(self.draw(rng, 0.9), self.size, self.size, (0.95, 1.4), rng), rng)
-
-    def with_more_mosaics(self, rng: Generator) -> Scene:
-        (rng,) = rng.spawn(1)
-        if rng.random() < ADDED_MOSAIC_SHARE:
-            return self.four_in_one(rng)
-        return self.with_flat_lesions(rng)

@@ -44,12 +44,12 @@ def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -
 def detector_tasks(
     network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterator[Task]:
-    """Fit each round before taking the next, since earlier rounds label frames for later ones."""
-    given = [frame for frame in frames if frame.is_boxed]
-    yield _task("afp_net", network, recipe, Scenes(given, classes, recipe.size).plain)
+    """Fit each round before taking the next, since the first labels frames for the others."""
+    boxed = [frame for frame in frames if frame.is_boxed]
+    yield _task("afp_net", network, recipe, Scenes(boxed, classes, recipe.size).plain)
     if not recipe.second_round_steps:
         return
-    boxed = [*given, *box_frames(network, frames, recipe.size)]
+    boxed += box_frames(network, frames, recipe.size)
     scenes = Scenes(boxed, classes, recipe.size)
     second = recipe.replace(steps=recipe.second_round_steps)
     yield _task("afp_net_second_round", network, second, scenes.harder)
@@ -61,11 +61,7 @@ def detector_tasks(
         batch_size=2 * second.batch_size, learning_rate=0.4 * second.learning_rate
     )
     turned = Scenes(boxed, classes, recipe.size, TURNED_SHARE)
-    yield _refining_task("afp_net_fourth_round", network, fourth, turned.with_flat_lesions)
-    fifth = fourth.replace(steps=third.steps, learning_rate=0.6 * second.learning_rate)
-    boxed = [*given, *box_frames(network, frames, recipe.size)]
-    turned = Scenes(boxed, classes, recipe.size, TURNED_SHARE)
-    yield _refining_task("afp_net_fifth_round", network, fifth, turned.with_more_mosaics)
+    yield _refining_task(network, fourth, turned.with_flat_lesions)
 
 
 @torch.no_grad()
@@ -109,9 +105,7 @@ def _task(
     )
 
 
-def _refining_task(
-    name: str, network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene
-) -> Task:
+def _refining_task(network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene) -> Task:
     refinement = Refinement(network, recipe.channels)
 
     def make_batch(rng: Generator) -> tuple[Tensor, Targets, Tensor]:
@@ -125,4 +119,4 @@ def _refining_task(
         boxes = CONFIDENT_BOX_WEIGHT * confident_box_loss(*judged)
         return detection_loss(*judged, recipe) + boxes + added
 
-    return Task(name, refinement, recipe, make_batch, loss)
+    return Task("afp_net_fourth_round", refinement, recipe, make_batch, loss)
