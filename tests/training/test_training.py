@@ -238,12 +238,12 @@ def test_each_of_the_papers_networks_learns_a_batch(site, tmp_path, name, change
 
 @pytest.mark.xdist_group("serving")
 def test_deep_infomax_learns_and_then_a_few_polyp_frames_do(site, tmp_path):
-    recipe = paper(size=32, batch_size=16, steps=300, learning_rate=1e-3)
+    recipe = paper(size=32, batch_size=16, steps=900, learning_rate=1e-3)
     few_shot = recipe.fsad_net.replace(infomax_steps=60, polyp_frames=10)
     torch.manual_seed(0)
     network = build("fsad_net", recipe, 5)
     for task in fsad_tasks(network, few_shot, site.split("train")):
-        batches = [task.make_batch(np.random.default_rng([9, 9, n])) for n in range(4)]
+        batches = [task.make_batch(np.random.default_rng([9, 9, n])) for n in range(16)]
         before = sum(task.loss(batch).item() for batch in batches)
         fitting.fit(task, tmp_path, 0)
         assert sum(task.loss(batch).item() for batch in batches) < 0.85 * before, task.name
