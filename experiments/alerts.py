@@ -1,7 +1,7 @@
 """Alerts with and without tracking, on the six clips and on the held-out polyp-free sequences.
 
 Without tracking, the gates are never passed by force, and each run of frames with a box is one
-alert. DATA must be the public folder.
+alert. DATA must be the public folder. Rows marked `test` are for reports, never for choosing.
 """
 
 import itertools
@@ -58,10 +58,11 @@ def main() -> None:
         for path in sorted(Path(sys.argv[1], "videos").glob("*.mp4")):
             with VideoFile(path) as video:
                 print_row(path.stem, *measure(client, video))
-        for group, frames in itertools.groupby(negatives, lambda frame: frame.group):
+        sequences = itertools.groupby(negatives, lambda f: f"{f.file.parent.name}, {f.split}")
+        for name, frames in sequences:
             # These are not full rate, and their true spacing is unknown.
             timed = (TimedFrame(read_image(f.file), index / 25) for index, f in enumerate(frames))
-            print_row(group, *measure(client, timed))
+            print_row(name, *measure(client, timed))
 
 
 if __name__ == "__main__":
