@@ -8,7 +8,14 @@ from hypothesis import strategies as st
 
 from polypwatch_training.afp_net.grafting import graft
 from polypwatch_training.afp_net.spreading import spread
-from polypwatch_training.data.augment import Scene, flip, reframe, turn
+from polypwatch_training.data.augment import (
+    Scene,
+    another_scope,
+    flip,
+    reframe,
+    similar_scope,
+    turn,
+)
 from polypwatch_training.data.outlines import bounds, fill, ring, trace
 
 BOX = np.array([70, 60, 130, 140])
@@ -45,6 +52,14 @@ def test_a_box_follows_its_pixels_to_one_pixel(rng):
     scene = flip(reframe(scene, 64, 64, (0.7, 1.5), rng), rng)
     x, y, width, height = cv2.boundingRect((scene.image[..., 0] > 127).astype(np.uint8))
     assert scene.xyxy.tolist() == [pytest.approx([x, y, x + width, y + height], abs=1)]
+
+
+@pytest.mark.parametrize("restyle", [another_scope, similar_scope])
+@given(rng=seeds)
+def test_an_outline_stays_on_its_pixels_in_any_scope(restyle, rng):
+    scene = restyle(triangle(), rng)
+    red = scene.image[..., 2]
+    assert overlap(fill(scene.outlines, 200) > 0, red > red.max() / 2) > 0.85
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), max_size=6))

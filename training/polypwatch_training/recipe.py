@@ -78,7 +78,8 @@ class DetectorRecipe(NetworkRecipe):
     second_round_steps: NonNegativeInt = 2000
     """With grafted polyps, close-ups, and the first round's boxes for unboxed polyp frames.
     A third round, half as long again, adds painted flat lesions and boxes for ignored points.
-    A fourth, as long as the second with twice the batch, turns frames and teaches outlines."""
+    A fourth, as long as the second with twice the batch, turns frames and teaches outlines.
+    A fifth, three quarters as long as the fourth, shows only real frames, mildly changed."""
     batch_size: int = Field(default=8, ge=2)
     levels: int = Field(default=4, ge=3, le=6)
     channels: int = Field(default=96, ge=3)

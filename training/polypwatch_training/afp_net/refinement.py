@@ -1,4 +1,4 @@
-"""The last round's own losses: each polyp's outline, and each frame's highest scores."""
+"""The last two rounds' own losses: each polyp's outline, and each frame's highest scores."""
 
 import torch
 from torch import Tensor, nn

@@ -11,6 +11,7 @@ from polypwatch_training.data.manifest import Frame
 from polypwatch_training.data.sampling import Pool
 
 NEGATIVE_SHARE = 0.27
+NATURAL_NEGATIVE_SHARE = 0.35
 MOSAIC_SHARE = 0.15
 CLOSE_UP_SHARE = 0.1
 GRAFT_SHARE = 0.3
@@ -52,3 +53,9 @@ class Scenes:
         if (chance := rng.random()) > SPREAD_SHARE:
             return self.harder(rng) if chance > (1 + SPREAD_SHARE) / 2 else self.plain(rng)
         return spread(reframe(self.draw(rng, 0.9), self.size, self.size, (0.95, 1.4), rng), rng)
+
+    def natural(self, rng: Generator) -> Scene:
+        """One real frame, nearly whole, as the server will see it."""
+        (rng,) = rng.spawn(1)
+        scene = self.draw(rng, NATURAL_NEGATIVE_SHARE)
+        return reframe(scene, self.size, self.size, (0.95, 1.2), rng)

@@ -1,5 +1,6 @@
 """What the detector is trained on."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet
 from polypwatch_training.afp_net.refinement import Refinement
 from polypwatch_training.afp_net.scenes import Scenes
-from polypwatch_training.data.augment import Scene, another_scope
+from polypwatch_training.data.augment import Scene, another_scope, similar_scope
 from polypwatch_training.data.manifest import Box, Frame
 from polypwatch_training.data.outlines import fill
 from polypwatch_training.fitting import Task
@@ -26,6 +27,7 @@ TURNED_SHARE = 0.4
 CONFIDENT_BOX_WEIGHT = 2.0
 _LIKELY, _SURE = 0.6, 0.95
 MakeScene = Callable[[Generator], Scene]
+Restyle = Callable[[Scene, Generator], Scene]
 
 
 def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -> Targets:
@@ -44,12 +46,12 @@ def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -
 def detector_tasks(
     network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
 ) -> Iterator[Task]:
-    """Fit each round before taking the next, since the first labels frames for the others."""
-    boxed = [frame for frame in frames if frame.is_boxed]
-    yield _task("afp_net", network, recipe, Scenes(boxed, classes, recipe.size).plain)
+    """Fit each round before taking the next, since earlier rounds label frames for later ones."""
+    given = [frame for frame in frames if frame.is_boxed]
+    yield _task("afp_net", network, recipe, Scenes(given, classes, recipe.size).plain)
     if not recipe.second_round_steps:
         return
-    boxed += box_frames(network, frames, recipe.size)
+    boxed = [*given, *box_frames(network, frames, recipe.size)]
     scenes = Scenes(boxed, classes, recipe.size)
     second = recipe.replace(steps=recipe.second_round_steps)
     yield _task("afp_net_second_round", network, second, scenes.harder)
@@ -61,7 +63,14 @@ def detector_tasks(
         batch_size=2 * second.batch_size, learning_rate=0.4 * second.learning_rate
     )
     turned = Scenes(boxed, classes, recipe.size, TURNED_SHARE)
-    yield _refining_task(network, fourth, turned.with_flat_lesions)
+    yield _refining_task(
+        "afp_net_fourth_round", network, fourth, turned.with_flat_lesions, another_scope
+    )
+    fifth = fourth.replace(
+        steps=math.ceil(0.75 * fourth.steps), learning_rate=0.3 * second.learning_rate
+    )
+    scenes = Scenes([*given, *box_frames(network, frames, recipe.size)], classes, recipe.size)
+    yield _refining_task("afp_net_fifth_round", network, fifth, scenes.natural, similar_scope)
 
 
 @torch.no_grad()
@@ -81,9 +90,9 @@ def box_frames(network: AfpNet, frames: Sequence[Frame], size: int) -> Iterator[
 
 
 def _show(
-    network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene, rng: Generator
+    network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene, restyle: Restyle, rng: Generator
 ) -> tuple[list[Scene], Tensor, Targets]:
-    scenes = [another_scope(make_scene(rng), rng) for _ in range(recipe.batch_size)]
+    scenes = [restyle(make_scene(rng), rng) for _ in range(recipe.batch_size)]
     images = torch.from_numpy(np.stack([scene.image for scene in scenes]))
     return scenes, images, batch_targets(scenes, network.grid, recipe)
 
@@ -95,21 +104,24 @@ def _task(
     make_scene: MakeScene,
     confident_box_weight: float = 0,
 ) -> Task:
+    def make_batch(rng: Generator) -> tuple[Tensor, Targets]:
+        return _show(network, recipe, make_scene, another_scope, rng)[1:]
+
     def loss(batch: tuple[Tensor, Targets]) -> Tensor:
         images, targets = batch
         judged = network.predict(images), targets, network.own_grid
         return detection_loss(*judged, recipe) + confident_box_weight * confident_box_loss(*judged)
 
-    return Task(
-        name, network, recipe, lambda rng: _show(network, recipe, make_scene, rng)[1:], loss
-    )
+    return Task(name, network, recipe, make_batch, loss)
 
 
-def _refining_task(network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene) -> Task:
+def _refining_task(
+    name: str, network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene, restyle: Restyle
+) -> Task:
     refinement = Refinement(network, recipe.channels)
 
     def make_batch(rng: Generator) -> tuple[Tensor, Targets, Tensor]:
-        scenes, images, targets = _show(network, recipe, make_scene, rng)
+        scenes, images, targets = _show(network, recipe, make_scene, restyle, rng)
         masks = np.stack([fill(scene.outlines, recipe.size) for scene in scenes])
         return images, targets, torch.from_numpy(masks)[:, None] / 255
 
@@ -119,4 +131,4 @@ def _refining_task(network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScen
         boxes = CONFIDENT_BOX_WEIGHT * confident_box_loss(*judged)
         return detection_loss(*judged, recipe) + boxes + added
 
-    return Task("afp_net_fourth_round", refinement, recipe, make_batch, loss)
+    return Task(name, refinement, recipe, make_batch, loss)

@@ -17,6 +17,7 @@ from polypwatch_training.data.outlines import POINTS, bounds, ring
 
 NO_LABEL = -1
 _LEAST_VISIBLE = 0.2
+_MILD = 0.4
 
 
 class Scene(NamedTuple):
@@ -156,4 +157,10 @@ def another_scope(scene: Scene, rng: Generator) -> Scene:
     """All that leaves "is there a polyp, and where?" unchanged."""
     image = narrow_band(scene.image) if rng.random() < 0.06 else scene.image
     image = degrade(recolour(image, rng), rng)
+    return flip(add_inset(scene._replace(image=image), rng), rng)
+
+
+def similar_scope(scene: Scene, rng: Generator) -> Scene:
+    """A mild `another_scope`, always under white light."""
+    image = degrade(recolour(scene.image, rng, _MILD), rng, _MILD)
     return flip(add_inset(scene._replace(image=image), rng), rng)
