@@ -161,6 +161,6 @@ def another_scope(scene: Scene, rng: Generator) -> Scene:
 
 
 def similar_scope(scene: Scene, rng: Generator) -> Scene:
-    """A mild `another_scope`, always under white light."""
+    """A mild `another_scope`, which never imitates narrow-band light."""
     image = degrade(recolour(scene.image, rng, _MILD), rng, _MILD)
     return flip(add_inset(scene._replace(image=image), rng), rng)
