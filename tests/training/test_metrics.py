@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from polypwatch_serving.uncertainty import calibrated, entropy
-from polypwatch_serving.weights import Calibration
+from polypwatch_serving.weights import DEFAULT_WEIGHTS, Calibration, WeightsInfo
 from polypwatch_training import calibration
-from polypwatch_training.data.manifest import Frame
+from polypwatch_training.data.manifest import Box, Frame
 from polypwatch_training.evaluation import detection, diagnosis
 from polypwatch_training.evaluation.intervals import auc, estimate, share
+from polypwatch_training.evaluation.measuring import ALL, measure
 from polypwatch_training.evaluation.observing import Observation
 
 A, B, NEAR_A = (0.1, 0.1, 0.3, 0.3), (0.6, 0.6, 0.9, 0.9), (0.15, 0.15, 0.4, 0.4)
@@ -56,6 +57,21 @@ def test_coco_map():
     assert detection.coco_map([seen([A], [A])]) == pytest.approx((1, 1))
     assert detection.coco_map([seen([A], [B, A])])[0] == pytest.approx(0.5)
     assert detection.coco_map([seen([A], [])]) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("frames", "expected"),
+    [
+        ([([A], [A]), ([A, B], [A]), ([], [])], [1, 0.5]),
+        ([([A], [A]), ([B], [])], [0.5, None]),
+        ([([A, B], [A, B])], [None, 1]),
+    ],
+)
+def test_recall_tells_lone_polyps_from_those_that_share_a_frame(frames, expected):
+    observed = [seen(t, f, labelled(boxes=[Box(xyxy=box) for box in t])) for t, f in frames]
+    figures = measure(observed, WeightsInfo.load(DEFAULT_WEIGHTS))["detector"][ALL]
+    names = "recall with one polyp in view", "recall with several in view"
+    assert [figures[name]["value"] for name in names] == expected
 
 
 def test_calibration_errors():

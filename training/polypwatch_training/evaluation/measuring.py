@@ -72,8 +72,11 @@ def _detection(seen: Sequence[Observation], min_score: float) -> Figures:
         figures["mAP@0.5"], figures["mAP@0.5:0.95"] = map(point, detection.coco_map(boxed))
         owners = [o.frame for o in boxed for _ in o.truth]
         found, bands = detection.found_by_size(boxed, min_score)
-        for name, band in bands.items():
-            figures[f"recall, {name}"] = estimate(lambda f, b: share(f[b]), owners, found, band)
+        lone = np.array([len(o.truth) == 1 for o in boxed for _ in o.truth])
+        subsets = {f"recall, {name}": band for name, band in bands.items()}
+        subsets |= {"recall with one polyp in view": lone, "recall with several in view": ~lone}
+        for name, subset in subsets.items():
+            figures[name] = estimate(lambda f, s: share(f[s]), owners, found, subset)
     if empty := [o for o in boxed if not len(o.truth)]:
         alarmed = np.array([(o.scores >= min_score).any() for o in empty])
         figures["polyp-free with a box"] = estimate(share, [o.frame for o in empty], alarmed)
