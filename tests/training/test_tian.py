@@ -8,7 +8,7 @@ import torch
 
 from polypwatch_serving.uncertainty import SampledHead
 from polypwatch_training.classifier.network import BayesianHead, ConcreteLinear, aleatoric_loss
-from polypwatch_training.dinov2 import Adapted, merge_adapters
+from polypwatch_training.dinov2 import Adapted, Dinov2, merge_adapters
 from polypwatch_training.fsad_net.infomax import jensen_shannon_loss
 from polypwatch_training.fsad_net.network import deviation_loss
 from polypwatch_training.recipe import ClassifierRecipe
@@ -66,3 +66,8 @@ def test_merging_an_adapter_changes_nothing():
     assert type(network[0]) is torch.nn.Linear and torch.allclose(
         network(values), before, atol=1e-5
     )
+
+
+def test_the_transformer_gives_the_same_features_in_training_and_in_serving():
+    transformer, images = Dinov2(56, blocks=2, weights=None), torch.randn(2, 3, 56, 56)
+    torch.testing.assert_close(transformer.train()(images), transformer.eval()(images))

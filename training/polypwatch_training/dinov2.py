@@ -5,7 +5,7 @@ into the weights before export, so they cost nothing to serve.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from safetensors.torch import load_file
@@ -31,10 +31,14 @@ class Dinov2(nn.Module):
         )  # fmt: skip
         if weights:
             vit.load_state_dict(_in_timm_names(load_file(weights), blocks, self.side))
-        for block in vit.blocks:
-            block.attn.fused_attn = False  # with so few tokens, a fused kernel gains nothing
         self.vit = vit
         self.taps = sorted({(blocks - 1) // 2, blocks - 1})
+
+    def train(self, mode: bool = True) -> Self:
+        """Fused attention trains faster at large inputs. Served graphs keep its steps apart."""
+        for block in self.vit.blocks:
+            block.attn.fused_attn = mode
+        return super().train(mode)
 
     def add_adapters(self, frozen_blocks: int) -> None:
         self.requires_grad_(False)
