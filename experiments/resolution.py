@@ -74,7 +74,7 @@ def main() -> None:
         network, recipe = default_detector(size)
         report(f"The default, at {size} px", network, size, val)
         rounds = detector_tasks(network, recipe, manifest.split("train"), manifest.classes)
-        fit_once(list(rounds)[_KEPT_ROUNDS:])
+        fit_once(list(rounds)[_KEPT_ROUNDS:])  # so the default's boxes label both rounds' frames
         report(f"Trained further at {size} px", network, size, val)
 
 
