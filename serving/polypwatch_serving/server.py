@@ -64,6 +64,8 @@ class TritonServer:
             f"--model-repository={self.repository}",
             "--model-control-mode=none",
             "--disable-auto-complete-config",
+            # Unloading the models would add seconds to every stop. Without it, Triton leaves two
+            # empty /tmp/python_env_* folders, whose names it does not tell us.
             "--exit-timeout-secs=1",
             "--log-info=false",
             "--metrics-config=summary_latencies=true",

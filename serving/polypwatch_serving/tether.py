@@ -1,4 +1,4 @@
-"""Runs Triton for as long as standard input stays open, then removes every trace of it.
+"""Runs Triton for as long as standard input stays open, then removes its shared memory and scratch.
 
 The pipe closes however the parent ends, so even a killed parent leaves no server behind.
 Usage: python tether.py SHARED_MEMORY_PREFIX SCRATCH_FOLDER COMMAND...
