@@ -3,17 +3,17 @@ PYTHON ?= $(firstword $(foreach name,python3.12 python3.11,$(shell $(name) -c 'p
 BIN := .venv/bin
 DATA ?= ../shared/data
 # The ONNX Runtime of the serving image, beside the one in .venv.
-CONTAINER_ONNXRUNTIME := $(shell grep -o 'onnxruntime==[0-9.]*' deploy/triton.Dockerfile)
+CONTAINER_ONNXRUNTIME := $(shell grep -o 'onnxruntime==[0-9.]\+' deploy/triton.Dockerfile)
 
 # INPUT reaches the shell as a variable, so any file name is safe.
 override INPUT := $(value INPUT)
 export INPUT
 
-.PHONY: demo test lint weights configs
+.PHONY: demo test lint weights configs pictures constraints
 
 demo: .venv/.all  ## Analyse INPUT, or a synthetic clip, into out/demo
 ifeq ($(INPUT),)
-	$(BIN)/python -m polypwatch_app.synthetic out/demo/synthetic.mp4
+	$(BIN)/python -m polypwatch_app.media.demo_clip out/demo/synthetic.mp4
 endif
 	$(BIN)/polypwatch analyze --out out/demo -- "$${INPUT:-out/demo/synthetic.mp4}"
 
@@ -23,20 +23,29 @@ test: lint .tools/onnxruntime  ## Lint, check types and run the tests
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-weights: .venv/.all  ## Train the default weights again, into out/weights
+weights: .venv/.all  ## Train weights by the default recipe, into out/weights
 	$(BIN)/polypwatch train --data "$(DATA)" --out out/trained
-	$(BIN)/polypwatch calibrate --data "$(DATA)" --weights out/trained --sensitivity 0.98 --out out/weights
+	$(BIN)/polypwatch calibrate --data "$(DATA)" --clips "$(DATA)/videos-train" --weights out/trained --out out/weights
 
 configs: .venv/.all  ## Write the text of model_repository/ again
 	$(BIN)/python -m polypwatch_export.configs model_repository
 
+pictures: .venv/.dev  ## Take the manual's screenshots again, from the synthetic clip
+	$(BIN)/python docs/pictures/take.py
+
+# PyTorch pins its own CUDA libraries, and an install without CUDA has none.
+constraints:  ## Pin the versions that .venv has now
+	echo '# The versions that are tested together. `make constraints` writes this file.' > constraints.txt
+	$(BIN)/pip freeze --exclude-editable | grep -Ev '^(cuda-|nvidia-(cu|nccl|nv)|triton==)' >> constraints.txt
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.all .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --editable '.[$*]'
+.venv/.all .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --constraint constraints.txt --editable '.[$*]'
 	touch $@
 
 .tools/onnxruntime: deploy/triton.Dockerfile | $(BIN)/python

@@ -10,7 +10,7 @@ x-confined: &confined
 
 x-export: &export
   <<: *confined
-  image: polypwatch-export:0.1.0
+  image: polypwatch-export:0.2.0
   build: {context: ., dockerfile: deploy/export.Dockerfile}
   environment: {HOME: /tmp}
   volumes:
@@ -20,7 +20,7 @@ x-export: &export
 
 x-triton: &triton
   <<: *confined
-  image: polypwatch-triton:0.1.0
+  image: polypwatch-triton:0.2.0
   build: {context: ., dockerfile: deploy/triton.Dockerfile}
   init: true
   restart: unless-stopped
@@ -38,7 +38,7 @@ x-triton: &triton
       read_only: true
       bind: {create_host_path: false}
   healthcheck:
-    test: [CMD, python3, -m, polypwatch_export.container, probe]
+    test: [CMD, python3, -m, polypwatch_app.hosting.container, probe]
     interval: 30s
     timeout: 20s
     start_period: 30m

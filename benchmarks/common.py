@@ -16,13 +16,14 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 from polypwatch.contract import PIPELINE, Tensors
 from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import prepare
-from polypwatch_export.launch import has_gpu
-from polypwatch_serving.local import run_pipeline
-from polypwatch_serving.server import TritonServer
-from polypwatch_serving.weights import DEFAULT_WEIGHTS
+from polypwatch_app.hosting.runtime import has_gpu
+from polypwatch_serving.cascade.local import run_pipeline
+from polypwatch_serving.triton.server import TritonServer
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS
 from polypwatch_training.store import open_weights
 
-SECONDS, ROUNDS = 1 if has_gpu() else 3, 7
+SECONDS = 1 if has_gpu() else 3
+ROUNDS = 7
 REFERENCE = open_weights(DEFAULT_WEIGHTS)
 
 Measure = Callable[[], float]
@@ -34,11 +35,12 @@ def polyp_requests(video: Path | None) -> list[Tensors]:
         capture = cv2.VideoCapture(str(video))
         frames = [frame for ok, frame in (capture.read() for _ in range(80)) if ok][::5]
     else:
-        from polypwatch_app.synthetic import CLEAN_UNTIL_S, clip_frame
+        from polypwatch_app.media.demo_clip import CLEAN_UNTIL_S, clip_frame
 
         frames = [clip_frame(CLEAN_UNTIL_S + index / 5) for index in range(12)]
     requests = [prepare(frame, force_detect=True).tensors() for frame in frames]
-    if not (found := [r for r in requests if run_pipeline(REFERENCE, r)["COUNT"].any()]):
+    found = [request for request in requests if run_pipeline(REFERENCE, request)["COUNT"].any()]
+    if not found:
         raise SystemExit(f"{video} cannot be read, or its first frames show no polyp")
     return found
 
@@ -57,7 +59,8 @@ def rate(work: Callable[[int], object], threads: int = 1) -> float:
     def loop(_: int) -> int:
         count = 0
         while time.monotonic() - start < SECONDS:
-            work(count := count + 1)
+            count += 1
+            work(count)
         return count
 
     with ThreadPoolExecutor(threads) as pool:
@@ -74,11 +77,12 @@ def served_rate(server: TritonServer, requests: Sequence[Tensors], callers: int)
 
 @contextmanager
 def serve(repository: Path, change: Callable[[ModelConfig], object]) -> Iterator[TritonServer]:
-    """A server for a copy of a repository, with each member's config changed by `change`."""
+    """A server for a copy of a repository, with each model's config changed by `change`."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(repository, Path(scratch, "models"))
         for path in copy.glob("*/config.pbtxt"):
-            if (config := text_format.Parse(path.read_text(), ModelConfig())).name != PIPELINE:
+            config = text_format.Parse(path.read_text(), ModelConfig())
+            if config.name != PIPELINE:
                 change(config)
                 path.write_text(text_format.MessageToString(config))
         with TritonServer(copy) as server:

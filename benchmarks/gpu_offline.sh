@@ -29,7 +29,7 @@ pack() {
   tar -C "$work/video" -cJf "$bundle/video.tar.xz" .
 
   fetch "$work/rest" --no-compile --platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 \
-    'numpy<2' 'tritonclient[grpc]' pydantic
+    'numpy<2' 'tritonclient[grpc]' filelock platformdirs prometheus-client pydantic
   .venv/bin/python - "$work/rest" <<'PYTHON'
 import re, sys
 from pathlib import Path

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import psutil
 
-from polypwatch_app.synthetic import RATE, clip_frame
-from polypwatch_app.video.writing import VideoWriter
-from polypwatch_export.launch import serving_repository
-from polypwatch_serving.server import TritonServer
+from polypwatch_app.hosting.runtime import serving_repository
+from polypwatch_app.media.demo_clip import RATE, clip_frame
+from polypwatch_app.media.writing import VideoWriter
+from polypwatch_serving.triton.server import TritonServer
 
 
 def main() -> None:
@@ -22,12 +22,14 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
     ):
         for count in (1, 2 * len(frames), 20 * len(frames)):  # one frame shows the start-up time
-            with VideoWriter(clip := Path(scratch, "clip.mp4"), Fraction(RATE)) as writer:
+            clip = Path(scratch, f"{count}.mp4")
+            with VideoWriter(clip, Fraction(RATE)) as writer:
                 for index in range(count):
                     writer.write(frames[index % len(frames)], index / RATE)
             command = ["analyze", str(clip), "--out", scratch, "--server", server.address]
             start = time.monotonic()
-            process, most = psutil.Popen([sys.executable, "-m", "polypwatch_app", *command]), 0
+            process = psutil.Popen([sys.executable, "-m", "polypwatch_app", *command])
+            most = 0
             while process.poll() is None:
                 most = max(most, process.memory_info().rss)
                 time.sleep(0.1)

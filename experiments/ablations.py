@@ -10,14 +10,14 @@ from torch import Tensor
 
 from experiments.common import data, fit_once, in_batches, print_row
 from polypwatch.boxes import iou
-from polypwatch_serving.suppression import MIN_CANDIDATE_SCORE, Detections, suppress
-from polypwatch_serving.views import frame_view
+from polypwatch_serving.cascade.suppression import MIN_CANDIDATE_SCORE, Detections, suppress
+from polypwatch_serving.cascade.views import frame_view
 from polypwatch_training.afp_net.assignment import decode, make_grid
 from polypwatch_training.afp_net.loss import detection_loss
 from polypwatch_training.afp_net.network import Head
 from polypwatch_training.afp_net.task import batch_targets
 from polypwatch_training.backbones import Backbone
-from polypwatch_training.calibration import fit_detector
+from polypwatch_training.calibration.thresholds import fit_detector
 from polypwatch_training.data.augment import NO_LABEL, Scene, load_scene
 from polypwatch_training.data.manifest import Frame
 from polypwatch_training.data.sampling import Pool
@@ -37,6 +37,7 @@ BASE = DetectorRecipe(
     learning_rate=3e-3,
     giou_weight=0,
 )
+SOURCES = ("bkai-neopolyp", "gastrovision", "kvasir-seg", "polypgen", "polypgen-negatives")
 VARIANTS: dict[str, dict[str, Any]] = {
     "6. The whole of AFP-Net": {},
     "1. No FPN and no CEM": {"fpn": False, "cem": False},
@@ -50,8 +51,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 class Cache:
+    """The frozen backbone's features of each boxed frame."""
+
     def __init__(self, backbone: Backbone, frames: Sequence[Frame], classes: Sequence[str]) -> None:
-        self.frames = [frame for frame in frames if frame.is_boxed]
+        self.frames = [f for f in frames if f.is_boxed and f.source in SOURCES]
         self.scenes = [_square(load_scene(frame, classes)) for frame in self.frames]
         self.features = in_batches(backbone, [scene.image for scene in self.scenes])
 
@@ -62,7 +65,8 @@ def _square(scene: Scene) -> Scene:
 
 
 def train_head(head: Head, recipe: DetectorRecipe, cache: Cache) -> None:
-    grid, pool = make_grid(head.pyramid.sides), Pool(cache.frames, "boxed frames")
+    grid = make_grid(head.pyramid.sides)
+    pool = Pool(cache.frames, "boxed frames")
 
     def make_batch(rng: Generator) -> Any:
         chosen = [pool.index(rng) for _ in range(recipe.batch_size)]
@@ -77,7 +81,8 @@ def train_head(head: Head, recipe: DetectorRecipe, cache: Cache) -> None:
 
 @torch.no_grad()
 def detect(head: Head, cache: Cache) -> list[Detections]:
-    grid, found = make_grid(head.pyramid.sides), []
+    grid = make_grid(head.pyramid.sides)
+    found = []
     for features in cache.features.split(16):
         logits, offsets, class_logits = head([features.float()])
         outputs = decode(offsets, grid).clamp(0, 1), logits.sigmoid(), class_logits.softmax(dim=2)
@@ -93,7 +98,8 @@ def print_diagnosis(found: Sequence[Detections], cache: Cache) -> None:
         for label, overlap in zip(scene.labels, iou(scene.xyxy / BASE.size, d.xyxy), strict=True)
         if label != NO_LABEL
     ]
-    labels, votes = np.array(rows)[:, 0], np.array(rows)[:, 1:]
+    labels = np.array(rows)[:, 0]
+    votes = np.array(rows)[:, 1:]
     correct = votes.argmax(axis=1) == labels
     print_row("One-stage diagnosis", "AUC", "accuracy", "accuracy at 80%")
     print_row(
@@ -105,8 +111,10 @@ def print_diagnosis(found: Sequence[Detections], cache: Cache) -> None:
 
 
 def main() -> None:
-    manifest, backbone = data(), Backbone(BASE)
-    train, val = (Cache(backbone, manifest.split(s), manifest.classes) for s in ("train", "val"))
+    manifest = data()
+    backbone = Backbone(BASE)
+    train = Cache(backbone, manifest.split("train"), manifest.classes)
+    val = Cache(backbone, manifest.split("val"), manifest.classes)
     print_row("Variant", "Precision", "Recall", "F1", "mAP@0.5")
     for name, changes in VARIANTS.items():
         recipe = BASE.replace(**changes)

@@ -3,7 +3,6 @@
 New heads are trained on the default classifier's features. DATA must be the public folder.
 """
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,14 +12,14 @@ from numpy.random import Generator
 from sklearn.model_selection import StratifiedGroupKFold
 from torch import Tensor
 
-from experiments.common import data, fit_once, print_row
+from experiments.common import data, data_folder, fit_once, print_row
 from polypwatch.contract import Array
-from polypwatch_serving.stages import Stages
-from polypwatch_serving.stills import read_image
-from polypwatch_serving.uncertainty import SampledHead, calibrated, diagnose
-from polypwatch_serving.views import frame_view, polyp_view
-from polypwatch_serving.weights import DEFAULT_WEIGHTS
-from polypwatch_training.calibration import fit_temperature
+from polypwatch_serving.cascade.stages import Stages
+from polypwatch_serving.cascade.uncertainty import SampledHead, calibrated, diagnose
+from polypwatch_serving.cascade.views import frame_view, polyp_view
+from polypwatch_serving.files.stills import read_image
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS
+from polypwatch_training.calibration.thresholds import fit_temperature
 from polypwatch_training.classifier.network import BayesianHead
 from polypwatch_training.data.manifest import Frame, Manifest
 from polypwatch_training.data.tables import read_table
@@ -31,7 +30,7 @@ from polypwatch_training.recipe import ClassifierRecipe
 from polypwatch_training.store import open_weights
 
 
-def embed(stages: Stages, crops: Sequence[Array]) -> Array:
+def features_of(stages: Stages, crops: Sequence[Array]) -> Array:
     return np.concatenate([stages.run("classifier", crop[None])["FEATURES"] for crop in crops])
 
 
@@ -57,24 +56,26 @@ def variants(stages: Stages, manifest: Manifest) -> None:
         polyps = [(f, box) for f in frames for box in f.boxes or () if box.label]
         size = stages.info.sizes["classifier"]
         crops = [polyp_view(read_image(f.file), np.array(box.xyxy), size) for f, box in polyps]
-        return embed(stages, crops), np.array(
+        return features_of(stages, crops), np.array(
             [manifest.classes.index(b.label or "") for _, b in polyps]
         )
 
-    train, (features, labels) = examples(manifest.split("train")), examples(manifest.split("val"))
+    train = examples(manifest.split("train"))
+    features, labels = examples(manifest.split("val"))
     print_row("Head", "Accuracy", "At 80% coverage", "ECE", "MCE")
     for bayesian in (False, True):
         logits = sample(train_head(*train, bayesian), features)
         fitted = fit_temperature(logits, labels)
         for temperature, scaling in ((1.0, "no scaling"), (fitted, "temperature")):
             probabilities = calibrated(logits, temperature)
-            judged = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+            confidence = probabilities.max(axis=1)
+            correct = probabilities.argmax(axis=1) == labels
             print_row(
                 f"{'Bayesian' if bayesian else 'Plain'}, {scaling}",
-                share(judged[1]),
-                diagnosis.accuracy_at_80(*judged),
-                diagnosis.expected_calibration_error(*judged),
-                diagnosis.maximum_calibration_error(*judged),
+                share(correct),
+                diagnosis.accuracy_at_80(confidence, correct),
+                diagnosis.expected_calibration_error(confidence, correct),
+                diagnosis.maximum_calibration_error(confidence, correct),
             )
 
 
@@ -86,26 +87,23 @@ def mesejo(stages: Stages, folder: Path) -> None:
     is_white = np.array([row["light"] == "WL" for row in rows])
 
     served = [diagnose(stages.examine([crop])[0], stages.info.calibration) for crop in crops]
-    novel, accepted = (
-        np.array([d.novelty > 1 for d in served]),
-        np.array([d.accepted for d in served]),
-    )
+    novel = np.array([d.novelty > 1 for d in served])
+    accepted = np.array([d.accepted for d in served])
     said = np.array([stages.info.classes[d.probabilities.argmax()] for d in served])
     right = (said == "neoplastic") == (names[labels] == "adenoma")
-    judged = accepted & (names[labels] != "serrated")
+    counted = accepted & (names[labels] != "serrated")
     print_row("Light", "Novel", "Abstains", "Adenoma or hyperplastic, when it answers")
     for light, part in (("white", is_white), ("narrow-band", ~is_white)):
-        answers = f"{right[part & judged].sum()} of {(part & judged).sum()}"
+        answers = f"{right[part & counted].sum()} of {(part & counted).sum()}"
         print_row(light, share(novel[part]), share(~accepted[part]), answers)
 
-    features, groups = embed(stages, crops), np.array([f.group for f in frames])
+    features = features_of(stages, crops)
+    groups = np.array([frame.group for frame in frames])
     probabilities = np.zeros((len(rows), len(names)))
-    for train, test in StratifiedGroupKFold(5, shuffle=True, random_state=0).split(
-        features, labels, groups
-    ):
-        probabilities[test] = calibrated(
-            sample(train_head(features[train], labels[train]), features[test]), 1
-        )
+    folds = StratifiedGroupKFold(5, shuffle=True, random_state=0)
+    for train, test in folds.split(features, labels, groups):
+        head = train_head(features[train], labels[train])
+        probabilities[test] = calibrated(sample(head, features[test]), temperature=1)
     lesions = np.flatnonzero(is_white)
     pooled = np.array([probabilities[groups == groups[index]].mean(axis=0) for index in lesions])
     correct = pooled.argmax(axis=1) == labels[lesions]
@@ -118,7 +116,7 @@ def mesejo(stages: Stages, folder: Path) -> None:
 def main() -> None:
     stages = open_weights(DEFAULT_WEIGHTS)
     variants(stages, data())
-    mesejo(stages, Path(sys.argv[1]) / "mesejo-crops")
+    mesejo(stages, data_folder() / "mesejo-crops")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from experiments.common import data, fit_once, in_batches, print_row
-from polypwatch_serving.views import frame_view
+from polypwatch_serving.cascade.views import frame_view
 from polypwatch_training.data.augment import load_scene
 from polypwatch_training.evaluation.intervals import auc, estimate
 from polypwatch_training.fsad_net.network import FsadNet
@@ -23,7 +23,8 @@ VARIANTS = {
 def main() -> None:
     manifest = data()
     val = [f for f in manifest.split("val") if f.source == "gastrovision"]
-    truth, images = np.array([f.has_polyp for f in val]), [load_scene(f).image for f in val]
+    truth = np.array([frame.has_polyp for frame in val])
+    images = [load_scene(frame).image for frame in val]
     print_row("Encoder", "AUC on GastroVision")
     for name, recipe in VARIANTS.items():
         torch.manual_seed(0)

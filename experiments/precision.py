@@ -4,17 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from experiments.common import data, print_row
-from polypwatch_export.freshness import ensure_repository
-from polypwatch_serving.local import open_repository
-from polypwatch_serving.runtime import Network, OpenVinoNetwork
-from polypwatch_serving.weights import DEFAULT_WEIGHTS
-from polypwatch_training.evaluation.detection import counts, f_score
-from polypwatch_training.evaluation.diagnosis import measure_diagnosis
-from polypwatch_training.evaluation.intervals import share
-from polypwatch_training.evaluation.measuring import gated
+from polypwatch_export.cache import ensure_repository
+from polypwatch_serving.cascade.local import open_repository
+from polypwatch_serving.runtimes.networks import Network, OpenVinoNetwork
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS
+from polypwatch_training.evaluation.measuring import ALL, measure
 from polypwatch_training.evaluation.observing import observe
 
 PRECISIONS: dict[str, Callable[[Path], Network]] = {
@@ -25,25 +20,18 @@ PRECISIONS: dict[str, Callable[[Path], Network]] = {
 
 
 def main() -> None:
-    repository, frames = ensure_repository(DEFAULT_WEIGHTS), data().split("val")
-    print_row("Precision", "F1", "Accuracy", "Coverage", "Polyp frames lost", "Frames saved")
+    repository = ensure_repository(DEFAULT_WEIGHTS)
+    frames = data().split("val")
+    print_row("Precision", "F1", "Accuracy", "Polyp frames lost", "Frames saved")
     for name, load in PRECISIONS.items():
         stages = open_repository(repository, load)
-        seen, calibration = observe(stages, frames), stages.info.calibration
-        boxed = gated([o for o in seen if o.frame.is_boxed], calibration)
-        diagnosis = measure_diagnosis([p for o in seen for p in o.polyps], stages.info)["figures"]
-        stopped = (
-            share(
-                np.array([o.gate(calibration) is not None for o in seen if o.frame.has_polyp is k])
-            )
-            for k in (True, False)
-        )
+        metrics = measure(observe(stages, frames), stages.info)
         print_row(
             name,
-            f_score(counts(boxed, calibration.min_score)),
-            diagnosis["accuracy"]["value"],
-            diagnosis["coverage as served"]["value"],
-            *stopped,
+            metrics["cascade"][ALL]["F1"]["value"],
+            metrics["diagnosis"]["figures"]["accuracy"]["value"],
+            metrics["gates"][ALL]["polyp frames lost: all"]["value"],
+            metrics["gates"][ALL]["polyp-free saved: all"]["value"],
         )
 
 

@@ -1,4 +1,4 @@
-"""One Locust user for each room. docs/load-tests.md has the scenarios and the figures.
+"""One Locust user for each room. docs/load-tests.md has the scenarios and the metrics.
 
 locust -f load_tests/locustfile.py --headless --users 4 --scenario typical
 """
@@ -17,8 +17,8 @@ from locust.runners import MasterRunner, WorkerRunner
 
 from polypwatch import TLS, Client, PolypWatchError
 from polypwatch.client import DEFAULT_SERVER
-from polypwatch_app.load.figures import is_on_time
 from polypwatch_app.load.footage import load_footage
+from polypwatch_app.load.metrics import is_on_time
 from polypwatch_app.load.recording import Recording
 from polypwatch_app.load.rooms import Load, Sample, SimulatedRoom
 from polypwatch_app.load.scenarios import BUDGET_MS, FPS, SCENARIOS
@@ -44,7 +44,8 @@ class RoomUser(User):
     @task
     def procedure(self) -> None:
         room = SimulatedRoom(Run.load, next(Run.numbers), self.record)
-        playing = gevent.spawn(room.play, stop := threading.Event())
+        stop = threading.Event()
+        playing = gevent.spawn(room.play, stop)
         try:
             playing.get()
         finally:  # Locust stops a user by an exception, and the last frames must still be counted
@@ -55,9 +56,8 @@ class RoomUser(User):
     def record(self, sample: Sample) -> None:
         Run.recording.samples.append(sample)
         miss = None
-        if sample.fate != "rejected" and not is_on_time(
-            sample, self.environment.parsed_options.budget_ms
-        ):
+        budget_ms = self.environment.parsed_options.budget_ms
+        if sample.fate != "rejected" and not is_on_time(sample, budget_ms):
             miss = "over the budget" if sample.fate == "analysed" else sample.fate
         self.environment.events.request.fire(
             request_type="frame",
@@ -80,7 +80,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def positive(text: str) -> float:
-    if not 0 < (value := float(text)) < 1e6:
+    value = float(text)
+    if not 0 < value < 1e6:
         raise argparse.ArgumentTypeError(f"{text} is not a positive number")
     return value
 
@@ -96,7 +97,8 @@ def default_length(environment: Environment, **_: Any) -> None:
 @events.test_start.add_listener
 def start(environment: Environment, **_: Any) -> None:
     options: Any = environment.parsed_options
-    runner, scenario = environment.runner, SCENARIOS[options.scenario]
+    runner = environment.runner
+    scenario = SCENARIOS[options.scenario]
     server = environment.host or DEFAULT_SERVER
     try:
         Path(options.out).mkdir(parents=True, exist_ok=True)
@@ -108,7 +110,8 @@ def start(environment: Environment, **_: Any) -> None:
             Run.load = Load(server, tls, footage, scenario, options.fps)
     except (PolypWatchError, OSError) as error:
         raise SystemExit(f"error: {error}") from None
-    Run.recording, Run.numbers = Recording(), itertools.count()
+    Run.recording = Recording()
+    Run.numbers = itertools.count()
     if isinstance(runner, WorkerRunner):
         Run.numbers = itertools.count(runner.worker_index, options.expect_workers)
     else:
@@ -144,7 +147,8 @@ def listen_for_the_end(environment: Environment, **_: Any) -> None:
 @events.test_stopping.add_listener
 def wait_for_workers(environment: Environment, **_: Any) -> None:
     """Locust itself would end the test before the workers have sent their last frames."""
-    if isinstance(runner := environment.runner, MasterRunner):
+    runner = environment.runner
+    if isinstance(runner, MasterRunner):
         runner.send_message("stop_rooms")
         for _worker in range(runner.worker_count):
             Run.last_reports.acquire(timeout=LAST_REPORT_TIMEOUT_S)

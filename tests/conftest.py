@@ -7,10 +7,10 @@ from huggingface_hub.constants import HF_HOME
 from hypothesis import settings
 
 from polypwatch import Client
-from polypwatch_app.certificates import make_certificates
-from polypwatch_export.freshness import ensure_repository
-from polypwatch_serving.server import TritonServer
-from polypwatch_serving.weights import DEFAULT_WEIGHTS
+from polypwatch_app.hosting.certificates import make_certificates
+from polypwatch_export.cache import ensure_repository
+from polypwatch_serving.triton.server import TritonServer
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS
 from support.processes import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -68,6 +68,7 @@ def certificates(tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def public_data() -> Path:
-    if not (folder := ROOT.parent / "shared" / "data").is_dir():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder

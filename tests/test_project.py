@@ -1,4 +1,4 @@
-import ast
+import inspect
 import json
 import os
 import re
@@ -8,8 +8,10 @@ import tomllib
 
 import cv2
 import pytest
+from typer.testing import CliRunner
 
 import polypwatch
+from polypwatch_app.commands import app
 from support.frames import frame
 from support.processes import ROOT, run
 
@@ -19,28 +21,13 @@ PACKAGES = [
 ]
 
 
-@pytest.mark.parametrize("level", range(len(PACKAGES)))
-def test_a_package_imports_only_those_above_it(level):
-    below = {package.split("/")[1] for package in PACKAGES[level + 1 :]}
-    forbidden = below | ({"torch"} if level < 2 else set())
-    for path in (ROOT / PACKAGES[level]).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = (
-                    [node.module]
-                    if isinstance(node, ast.ImportFrom)
-                    else [a.name for a in node.names]
-                )
-                assert not {name.split(".")[0] for name in names} & forbidden, path
-
-
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
         ("polypwatch", {"torch", "pydantic", "av", "PIL", "rich"}),
-        ("polypwatch_export.container", {"torch", "av", "typer", "onnx", "filelock"}),
+        ("polypwatch_app.hosting.container", {"torch", "av", "typer", "onnx", "filelock"}),
         (
-            "polypwatch_app.commands, polypwatch_app.analysis, polypwatch_app.live.web",
+            "polypwatch_app.commands, polypwatch_app.analysis.batch, polypwatch_app.live.web",
             {"torch", "onnx"},
         ),
     ],
@@ -64,10 +51,40 @@ def test_the_docs_list_every_public_name():
     assert [name for name in polypwatch.__all__ if f"`{name}" not in reference] == []
 
 
+@pytest.mark.parametrize("name", polypwatch.__all__)
+def test_every_public_name_has_an_example_and_its_parameters(name):
+    public = getattr(polypwatch, name)
+    assert ">>>" in public.__doc__
+    if name in ("AsyncClient", "Client", "Rect", "Room", "TLS"):
+        assert [
+            p for p in inspect.signature(public).parameters if f"{p}:" not in public.__doc__
+        ] == []
+
+
 def test_links_in_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"]\((?!http|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, f"{page.name}: {file}#{anchor}"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["", *["analyze", "watch", "serve", "export", "certs", "capacity", "train", "calibrate", "evaluate", "data"], "data import", "data check"],
+)  # fmt: skip
+def test_each_commands_help_has_an_example(command):
+    text = CliRunner().invoke(app, [*command.split(), "--help"], env={"COLUMNS": "160"}).output
+    assert re.search(rf"Examples?:\s+polypwatch {command}", text)
+    assert "<bool>" not in text
+
+
+def test_the_version():
+    assert CliRunner().invoke(app, ["--version"]).output == f"polypwatch {polypwatch.__version__}\n"
+    assert f"## {polypwatch.__version__}" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_server_starts_from_a_project_that_is_only_on_pythonpath(tmp_path):

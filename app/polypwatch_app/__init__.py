@@ -1,1 +1,1 @@
-"""The command line, video in and out, the overlay, the report and the live page."""
+"""The command line, and all that it runs: analysis, live rooms, reports, load and hosting."""

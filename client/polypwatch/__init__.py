@@ -10,12 +10,14 @@ from polypwatch.errors import (
     ServerError,
     UnreachableError,
 )
-from polypwatch.picture import Rect
+from polypwatch.live.room import Room
+from polypwatch.live.tracker import Track
+from polypwatch.live.view import FrameCounts, Outcome, State, View
+from polypwatch.picture.region import Rect
 from polypwatch.results import Polyp, Result
-from polypwatch.room import FrameCounts, Room, State, View
-from polypwatch.tracking import Track
 from polypwatch.transport import TLS
 
+__version__ = "0.2.0"
 __all__ = [
     "TLS",
     "AsyncClient",
@@ -23,6 +25,7 @@ __all__ = [
     "Client",
     "DeadlineError",
     "FrameCounts",
+    "Outcome",
     "OverloadedError",
     "Polyp",
     "PolypWatchError",

@@ -19,3 +19,9 @@ def iou(first: Array, second: Array) -> Array:
     bottom_right = np.minimum(first[:, None, 2:], second[None, :, 2:])
     shared = areas(np.concatenate([top_left, bottom_right], axis=-1))
     return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12))
+
+
+def share_inside(box: Array, other: Array) -> float:
+    """The share of one box's area that lies within another."""
+    overlap = np.r_[np.maximum(box[:2], other[:2]), np.minimum(box[2:], other[2:])]
+    return float(areas(overlap) / max(float(areas(box)), 1e-12))

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Self
 
 import tritonclient.grpc.aio as triton_aio
@@ -12,7 +11,7 @@ from tritonclient.utils import InferenceServerException
 
 from polypwatch.contract import PIPELINE, Array
 from polypwatch.errors import DeadlineError
-from polypwatch.picture import Rect
+from polypwatch.picture.region import Rect
 from polypwatch.results import Result
 from polypwatch.transport import (
     TLS,
@@ -31,23 +30,18 @@ DEFAULT_TIMEOUT_S = 10.0
 _SHORTEST_CALL_S = 1.0
 
 
-@contextmanager
-def _translated(server: str, tls: TLS | None) -> Iterator[None]:
-    try:
-        yield
-    except InferenceServerException as error:
-        raise translate(error, server, tls) from error
-    except TimeoutError:
-        raise DeadlineError(f"{server} did not answer in time") from None
-
-
-def _call(triton: Any, request: Request, timeout_s: float) -> Any:
-    deadline_s = max(timeout_s, _SHORTEST_CALL_S)
-    return triton.infer(PIPELINE, to_inputs(request.tensors()), client_timeout=deadline_s)
-
-
 class Client:
-    """Analyses frames on a PolypWatch server. Several threads may share one client."""
+    """Analyses frames on a PolypWatch server. Several threads may share one client.
+
+    Args:
+        server: `HOST:PORT`.
+        timeout_s: How long to wait for each answer.
+        tls: The files for TLS, if the server needs it.
+
+    Example:
+        >>> with Client("localhost:8001") as client:
+        ...     result = client.analyze(cv2.imread("frame.jpg"))
+    """
 
     def __init__(
         self,
@@ -56,26 +50,36 @@ class Client:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         tls: TLS | None = None,
     ) -> None:
-        self._server, self._timeout_s, self._tls = server, timeout_s, tls
+        self._server = server
+        self._timeout_s = timeout_s
+        self._tls = tls
         self._triton = Connection(server, tls)
         self._open_calls = ThreadPoolExecutor(256)
 
     def analyze(
         self, frame: Array, *, picture: Rect | None = None, force_detect: bool = False
     ) -> Result:
-        """Analyse a BGR frame, as OpenCV gives it.
+        """Find and diagnose the polyps in one frame. Only the endoscope's picture is sent.
 
-        Only the endoscope's picture is sent. It is found in the frame unless `picture` says where
-        it is. With `force_detect` no gate can stop the frame.
+        Args:
+            frame: A BGR array, as OpenCV gives it.
+            picture: Where the endoscope's picture is, in place of the search for it.
+            force_detect: Run the detector even if a gate objects, except outside the body.
+
+        Raises:
+            PolypWatchError: Its subclass tells whether to try again.
         """
-        request = prepare(frame, picture, force_detect)
-        call = partial(_call, self._triton, request, self._timeout_s)
+        return self.send(prepare(frame, picture, force_detect))
+
+    def send(self, request: Request) -> Result:
+        """The half of `analyze` that waits for the server. It is internal to PolypWatch."""
+        call = (self._triton, request, self._timeout_s)
         with _translated(self._server, self._tls):
             if self._timeout_s < _SHORTEST_CALL_S:
-                answer = self._open_calls.submit(call).result(self._timeout_s)
+                response = self._open_calls.submit(_infer, *call).result(self._timeout_s)
             else:
-                answer = call()
-        return request.result(from_outputs(answer))
+                response = _infer(*call)
+        return request.result(from_outputs(response))
 
     def is_ready(self) -> bool:
         """Whether the server can be reached and has the pipeline loaded."""
@@ -85,6 +89,7 @@ class Client:
             return False
 
     def close(self) -> None:
+        """Wait for open calls, and disconnect."""
         self._open_calls.shutdown(cancel_futures=True)
         self._triton.close()
 
@@ -96,7 +101,17 @@ class Client:
 
 
 class AsyncClient:
-    """`Client` for asyncio. Make it inside the event loop that will use it."""
+    """`Client` for asyncio. Make it inside the event loop that will use it.
+
+    Args:
+        server: `HOST:PORT`.
+        timeout_s: How long to wait for each answer.
+        tls: The files for TLS, if the server needs it.
+
+    Example:
+        >>> async with AsyncClient("localhost:8001") as client:
+        ...     results = await asyncio.gather(*map(client.analyze, frames))
+    """
 
     def __init__(
         self,
@@ -105,7 +120,9 @@ class AsyncClient:
         timeout_s: float = DEFAULT_TIMEOUT_S,
         tls: TLS | None = None,
     ) -> None:
-        self._server, self._timeout_s, self._tls = server, timeout_s, tls
+        self._server = server
+        self._timeout_s = timeout_s
+        self._tls = tls
         self._triton = triton_aio.InferenceServerClient(**channel_arguments(server, tls))
         self._open_calls: set[asyncio.Task[Any]] = set()
 
@@ -114,20 +131,15 @@ class AsyncClient:
     ) -> Result:
         """As `Client.analyze`. The frame is encoded off the event loop."""
         request = await asyncio.to_thread(prepare, frame, picture, force_detect)
-        call = asyncio.create_task(_call(self._triton, request, self._timeout_s))
+        call = asyncio.create_task(_infer(self._triton, request, self._timeout_s))
         self._open_calls.add(call)
         call.add_done_callback(self._forget)
         await asyncio.wait([call], timeout=self._timeout_s)  # which never cancels it
         with _translated(self._server, self._tls):
             if not call.done():
                 raise TimeoutError
-            answer = call.result()
-        return request.result(from_outputs(answer))
-
-    def _forget(self, call: asyncio.Task[Any]) -> None:
-        self._open_calls.remove(call)
-        if not call.cancelled():
-            call.exception()  # or asyncio logs the failure of a call that nobody waits for
+            response = call.result()
+        return request.result(from_outputs(response))
 
     async def is_ready(self) -> bool:
         """Whether the server can be reached and has the pipeline loaded."""
@@ -137,6 +149,7 @@ class AsyncClient:
             return False
 
     async def close(self) -> None:
+        """Wait a moment for open calls, and disconnect."""
         if self._open_calls:
             await asyncio.wait(self._open_calls, timeout=_SHORTEST_CALL_S)
         await self._triton.close()
@@ -146,3 +159,24 @@ class AsyncClient:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _forget(self, call: asyncio.Task[Any]) -> None:
+        self._open_calls.remove(call)
+        if not call.cancelled():
+            call.exception()  # or asyncio logs the failure of a call that nobody waits for
+
+
+def _infer(triton: Any, request: Request, timeout_s: float) -> Any:
+    """The response from a blocking connection, or a coroutine for it from an asyncio one."""
+    deadline_s = max(timeout_s, _SHORTEST_CALL_S)
+    return triton.infer(PIPELINE, to_inputs(request.tensors()), client_timeout=deadline_s)
+
+
+@contextmanager
+def _translated(server: str, tls: TLS | None) -> Iterator[None]:
+    try:
+        yield
+    except InferenceServerException as error:
+        raise translate(error, server, tls) from error
+    except TimeoutError:
+        raise DeadlineError(f"{server} did not answer in time") from None

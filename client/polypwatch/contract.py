@@ -14,6 +14,7 @@ XYXY = tuple[float, float, float, float]
 
 PIPELINE = "polyp_pipeline"
 MAX_POLYPS = 16
+EMBEDDING_SIZE = 128
 MAX_IMAGE_BYTES = 32 * 2**20
 MAX_PIXELS = 4096 * 4096
 MIN_SIDE = 16
@@ -24,12 +25,20 @@ BAD_IMAGE = "bad image: "
 
 
 class Status(StrEnum):
-    """Why a frame stopped where it did, in the order of the cascade."""
+    """Why a frame stopped where it did, in the order of the cascade.
+
+    Example:
+        >>> if client.analyze(frame).status == Status.BLURRY:
+        ...     print("hold the scope still")
+    """
 
     BLURRY = "blurry"
     OBSCURED = "obscured"
+    """By feces or water, or because the scope is outside the body."""
     NORMAL = "normal"
+    """FSAD-Net saw nothing that needs the detector."""
     NO_POLYP = "no_polyp"
+    """The detector ran, and found nothing."""
     POLYP = "polyp"
 
 
@@ -61,7 +70,9 @@ def outputs(classes: int) -> tuple[Tensor, ...]:
         Tensor("ALEATORIC", "FP32", (MAX_POLYPS,)),
         Tensor("NOVELTY", "FP32", (MAX_POLYPS,)),
         Tensor("ACCEPTED", "BOOL", (MAX_POLYPS,)),
+        Tensor("EMBEDDINGS", "FP32", (MAX_POLYPS, EMBEDDING_SIZE)),
         Tensor("GATE", "BYTES", (1,)),
+        Tensor("OUTSIDE", "BOOL", (1,)),
         Tensor("SHARPNESS", "FP32", (1,)),
         Tensor("OBSTRUCTION", "FP32", (1,)),
         Tensor("ANOMALY", "FP32", (1,)),

@@ -25,7 +25,16 @@ _OVERLOAD = ("Exceeds maximum queue size", "Request timeout expired")
 
 @dataclass(frozen=True)
 class TLS:
-    """PEM files. Without `ca` the system's roots are trusted; `cert` and `key` name this room."""
+    """The PEM files for a connection with TLS.
+
+    Args:
+        ca: The authority that the server's certificate must come from. The default is the system's.
+        cert: This room's certificate, for mutual TLS.
+        key: That certificate's private key.
+
+    Example:
+        >>> client = Client("gpu.example:8001", tls=TLS.from_folder("certs/rooms/room-1"))
+    """
 
     ca: str | Path | None = None
     cert: str | Path | None = None
@@ -60,6 +69,8 @@ def channel_arguments(server: str, tls: TLS | None) -> dict[str, Any]:
 
 
 class Connection(triton.InferenceServerClient):  # type: ignore[misc]
+    """tritonclient's blocking client, with our channel's settings."""
+
     def __init__(self, server: str, tls: TLS | None) -> None:
         super().__init__(**channel_arguments(server, tls))
 
@@ -68,12 +79,11 @@ class Connection(triton.InferenceServerClient):  # type: ignore[misc]
 
 
 def to_inputs(tensors: Tensors) -> list[triton.InferInput]:
-    return [
-        triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype)).set_data_from_numpy(
-            array
-        )
-        for name, array in tensors.items()
-    ]
+    inputs = []
+    for name, array in tensors.items():
+        declared = triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
+        inputs.append(declared.set_data_from_numpy(array))
+    return inputs
 
 
 def from_outputs(answer: triton.InferResult) -> Tensors:
@@ -84,7 +94,8 @@ def translate(
     error: InferenceServerException, server: str, tls: TLS | None
 ) -> errors.PolypWatchError:
     """A full queue, an expired wait and a dead server share a gRPC code: read the text too."""
-    code, message = (error.status() or "").removeprefix("StatusCode."), error.message() or ""
+    code = (error.status() or "").removeprefix("StatusCode.")
+    message = error.message() or ""
     if BAD_IMAGE in message:
         return errors.BadInputError(message.partition(BAD_IMAGE)[2])
     if any(sign in message for sign in _OVERLOAD):
@@ -92,11 +103,13 @@ def translate(
     if code == "DEADLINE_EXCEEDED":
         return errors.DeadlineError(f"{server} did not answer in time")
     if code in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED"):
-        return errors.UnreachableError(f"cannot reach PolypWatch at {server}: {_why(message, tls)}")
+        return errors.UnreachableError(
+            f"cannot reach PolypWatch at {server}: {_likely_cause(message, tls)}"
+        )
     return errors.ServerError(f"{server} failed: {message}")
 
 
-def _why(message: str, tls: TLS | None) -> str:
+def _likely_cause(message: str, tls: TLS | None) -> str:
     """A server that refuses a room only hangs up, so the likely cause follows from what we sent."""
     if "last error: " not in message:
         return message

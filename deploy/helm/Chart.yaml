@@ -1,5 +1,5 @@
 apiVersion: v2
 name: polypwatch
 description: PolypWatch on several GPUs, behind a balancer that works per request
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,7 +1,7 @@
 images:
   # `docker compose build` makes the first two. Push them to your registry and name them here.
-  export: polypwatch-export:0.1.0
-  triton: polypwatch-triton:0.1.0
+  export: polypwatch-export:0.2.0
+  triton: polypwatch-triton:0.2.0
   balancer: haproxy:3.2
 
 # A secret with ca.pem, cert.pem and key.pem, from the server folder of `polypwatch certs`.

@@ -10,22 +10,23 @@ import torch
 from onnxscript import opset18 as op
 from torch import nn
 
-from polypwatch_serving.members import Member
+from polypwatch_serving.cascade.signatures import Signature
 
 # Newer versions than these are refused by the container's ONNX Runtime.
 OPSET = 18
 IR_VERSION = 10
 
 
-def write_graph(network: nn.Module, member: Member, path: Path) -> None:
-    (view,) = member.inputs
+def write_graph(network: nn.Module, signature: Signature, path: Path) -> None:
+    """Write one file, whose input and outputs have the names of `signature`."""
+    (view,) = signature.inputs
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network,
             (torch.zeros(2, *view.dims, dtype=torch.uint8),),
             input_names=[view.name],
-            output_names=[tensor.name for tensor in member.outputs],
+            output_names=[tensor.name for tensor in signature.outputs],
             dynamic_shapes=[{0: "batch"}],
             opset_version=OPSET,
             custom_translation_table={torch.ops.aten.gelu.default: _gelu},

@@ -1,27 +1,39 @@
-"""Check that a converted network gives the results of its original."""
+"""Check that a converted network gives the results of its original, on frames with polyps."""
 
 from collections.abc import Sequence
+from functools import cache
 
-import cv2
 import numpy as np
 
 from polypwatch.contract import Array
 from polypwatch.errors import PolypWatchError
-from polypwatch_serving.runtime import Network
+from polypwatch_serving.cascade.views import frame_view, polyp_view
+from polypwatch_serving.runtimes.networks import Network
+from polypwatch_serving.synthetic import Bump, render
 
 FP32_TOLERANCE = 2e-3
 FP16_TOLERANCE = 5e-2
 
+_POLYPS = (Bump(350, 270, 58), Bump(130, 340, 50), Bump(400, 110, 46), Bump(300, 330, 90))
+
 
 class ExportError(PolypWatchError):
-    pass
+    """A graph or an engine cannot be made, or is wrong."""
 
 
-def probe_views(count: int, size: int) -> Array:
-    """Smooth reddish pictures. Noise would push a network far from where it works."""
-    blobs = np.random.default_rng(count).normal(0, 1, (count, 8, 8, 1)) * (25, 30, 35)
-    coarse = np.clip(blobs + np.array([80, 105, 180]), 0, 255).astype(np.uint8)
-    return np.stack([cv2.resize(x, (size, size), interpolation=cv2.INTER_CUBIC) for x in coarse])
+def probe_views(network: str, count: int, size: int) -> Array:
+    """`[count, size, size, 3]` views of synthetic polyps, each unlike its neighbours."""
+    views = []
+    for index in range(count):
+        polyp = _POLYPS[index % len(_POLYPS)]
+        picture = _picture_of(polyp)
+        if network == "classifier":
+            xyxy = np.tile((polyp.x, polyp.y), 2) + polyp.radius * np.array([-1, -1, 1, 1])
+            view = polyp_view(picture, xyxy, size)
+        else:
+            view = frame_view(picture, size)
+        views.append(np.rot90(view, index // len(_POLYPS)))
+    return np.stack(views)
 
 
 def check_parity(
@@ -32,19 +44,34 @@ def check_parity(
     tolerance: float,
     batches: Sequence[int] = (1, 2, 5),
 ) -> float:
-    """The largest error, relative where values exceed 1. Raises if it is above `tolerance`."""
+    """Return the largest error over all outputs and batch sizes, or raise if it is too large."""
     worst = 0.0
     for batch in batches:
-        views = probe_views(batch, size)
+        views = probe_views(name, batch, size)
         actual = converted(views)
         for output, expected in original(views).items():
-            error = np.inf
-            if actual[output].shape == expected.shape:
-                error = (abs(actual[output] - expected) / np.maximum(abs(expected), 1)).max()
-            if not error <= tolerance:
+            error = _error(output, actual[output], expected)
+            if not error <= tolerance:  # NaN fails too
                 raise ExportError(
                     f"{name}: {output} is off by {error:.2g} at batch size {batch}, "
                     f"and the tolerance is {tolerance:g}"
                 )
-            worst = max(worst, float(error))
+            worst = max(worst, error)
     return worst
+
+
+def _error(output: str, actual: Array, expected: Array) -> float:
+    """Relative where values exceed 1.
+
+    The detector's scores are held to the highest among them, so that a dead detector fails even
+    with weights that see little in a synthetic polyp.
+    """
+    if actual.shape != expected.shape:
+        return np.inf
+    scale = expected.max() + 1e-6 if output == "POINT_SCORES" else np.maximum(abs(expected), 1)
+    return float((abs(actual - expected) / scale).max())
+
+
+@cache
+def _picture_of(polyp: Bump) -> Array:
+    return render(3.0, [polyp])

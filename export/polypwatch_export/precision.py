@@ -33,6 +33,7 @@ class _Half(nn.Module):
 
 
 def to_half(network: nn.Module) -> nn.Module:
+    """A copy of `network` whose costly modules run in FP16."""
     network = copy.deepcopy(network)
     for parent in list(network.modules()):
         for name, child in parent.named_children():

@@ -5,18 +5,18 @@ from typing import cast
 
 import torch
 
-from polypwatch_export.launch import WEIGHTS_FOLDER
+from polypwatch_export.configs import TORCH_WEIGHTS_FOLDER
 from polypwatch_export.torch_runtime import TorchNetwork
-from polypwatch_serving.adapter import Function, Model
-from polypwatch_serving.weights import NetworkName
+from polypwatch_serving.triton.adapter import Function, Model
+from polypwatch_serving.weights.format import NetworkName
 from polypwatch_training.store import load_network
 
 
 class Torch(Model):
     def load(self) -> Function:
         torch.set_num_threads(min(8, os.cpu_count() or 1))
-        weights = self.repository / self.name / WEIGHTS_FOLDER
+        weights = self.repository / self.name / TORCH_WEIGHTS_FOLDER
         network = TorchNetwork(
-            load_network(weights, cast(NetworkName, self.name)), self.member, self.gpu
+            load_network(weights, cast(NetworkName, self.name)), self.signature, self.gpu
         )
         return lambda batch: network(*batch.values())

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from polypwatch.contract import Array, Tensors
 from polypwatch_export.precision import to_half
-from polypwatch_serving.members import Member
+from polypwatch_serving.cascade.signatures import Signature
 from polypwatch_training.store import run_network
 
 
@@ -23,8 +23,9 @@ class TorchNetwork:
     A graph has a fixed shape, so there is one for each power of two, and batches are padded.
     """
 
-    def __init__(self, network: nn.Module, member: Member, gpu: int | None = None) -> None:
-        self._member, self._gpu = member, gpu
+    def __init__(self, network: nn.Module, signature: Signature, gpu: int | None = None) -> None:
+        self._signature = signature
+        self._gpu = gpu
         self._graphs: dict[int, _Captured] = {}
         self._network = network
         if gpu is not None:
@@ -32,7 +33,7 @@ class TorchNetwork:
 
     def __call__(self, views: Array) -> Tensors:
         if self._gpu is None:
-            return run_network(self._network, self._member, views)
+            return run_network(self._network, self._signature, views)
         count = len(views)
         size = 1 << (count - 1).bit_length()
         with torch.cuda.device(self._gpu):
@@ -41,11 +42,11 @@ class TorchNetwork:
             graph, static_views, outputs = self._graphs[size]
             static_views[:count].copy_(torch.from_numpy(views))
             graph.replay()
-            named = zip(self._member.outputs, outputs, strict=True)
+            named = zip(self._signature.outputs, outputs, strict=True)
             return {tensor.name: values[:count].cpu().numpy() for tensor, values in named}
 
     def _capture(self, size: int) -> _Captured:
-        views = torch.zeros(size, *self._member.inputs[0].dims, dtype=torch.uint8, device="cuda")
+        views = torch.zeros(size, *self._signature.inputs[0].dims, dtype=torch.uint8, device="cuda")
         side_stream = torch.cuda.Stream()
         side_stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side_stream):  # lazy allocations must happen before the capture

@@ -15,7 +15,9 @@ _LOG_INTERVAL_S = 30
 
 class ProgressBar:
     def __init__(self, name: str, total: int | None, done: int = 0) -> None:
-        self._name, self._total, self._done = name, total, done
+        self._name = name
+        self._total = total
+        self._done = done
         self._logged_at = time.monotonic()
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
@@ -40,6 +42,7 @@ class ProgressBar:
 
 
 def track(items: Sequence[Item], name: str) -> Iterator[Item]:
+    """Yield the items under a progress bar."""
     with closing(ProgressBar(name, len(items))) as bar:
         for item in items:
             yield item

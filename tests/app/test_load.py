@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from polypwatch import BadInputError
 from polypwatch_app.load.capacity import Goal, Trials, find_capacity
-from polypwatch_app.load.figures import generator_warning, summarise
 from polypwatch_app.load.footage import Footage, load_footage
+from polypwatch_app.load.metrics import generator_warning, summarise
 from polypwatch_app.load.page import verdict
 from polypwatch_app.load.rooms import Load, Sample, SimulatedRoom
 from polypwatch_app.load.scenarios import SCENARIOS, Scenario
@@ -29,7 +29,8 @@ LOCUST = [sys.executable, "-m", "locust", "-f", ROOT / "load_tests/locustfile.py
 
 @pytest.fixture
 def frames(tmp_path):
-    (folder := tmp_path / "frames").mkdir()
+    folder = tmp_path / "frames"
+    folder.mkdir()
     for count in (0, 1):
         cv2.imwrite(str(folder / f"{count}.png"), frame(count))
     return folder

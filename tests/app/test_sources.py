@@ -10,9 +10,9 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from polypwatch import BadInputError
-from polypwatch_app.video.reading import VideoFile
-from polypwatch_serving.stills import read_image
-from support.frames import write_video
+from polypwatch_app.media.reading import VideoFile
+from polypwatch_serving.files.stills import read_image
+from support.frames import encode, write_video
 from support.processes import program, run
 
 BGR = (70, 90, 200)
@@ -208,9 +208,8 @@ def test_a_grey_still(tmp_path):
 
 @pytest.mark.parametrize("ending", [".png", ".tif", ".jpg"])
 def test_a_cut_still_is_named(tmp_path, ending):
-    whole = cv2.imencode(ending, np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8))[
-        1
-    ].tobytes()
-    (path := tmp_path / f"cut{ending}").write_bytes(whole[: len(whole) // 2])
+    whole = encode(np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8), ending)
+    path = tmp_path / f"cut{ending}"
+    path.write_bytes(whole[: len(whole) // 2])
     with pytest.raises(BadInputError, match=f"cut{ending}: "):
         read_image(path)

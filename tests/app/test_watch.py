@@ -3,7 +3,10 @@
 import functools
 import http.server
 import json
+import re
+import signal
 import threading
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -13,12 +16,14 @@ from playwright.sync_api import expect, sync_playwright
 from polypwatch import BadInputError
 from polypwatch_app.live.suite import load_rooms
 from polypwatch_app.live.web import listen
-from polypwatch_serving.server import TritonServer
+from polypwatch_serving.triton.server import TritonServer
 from support.frames import frame, moving, write_video
+from support.mock_server import replaying
 from support.processes import (
     POLYPWATCH,
     fetch,
     free_port,
+    polypwatch,
     program,
     running,
     triton_process,
@@ -39,6 +44,7 @@ expect.set_options(timeout=60_000)
 def watch(folder, source, address, env=None):
     port = free_port()
     command = ["watch", source, "--server", address, "--port", port, "--out", folder / "reports"]
+    command.append("--stale-ms=10000")  # or a busy machine would never show a marker
     with running(*POLYPWATCH, *command, log=folder / "log", env=env) as process:
         wait_for(lambda: fetch(port, "/")[0] == 200)
         yield SimpleNamespace(
@@ -143,11 +149,16 @@ def test_the_video_goes_on_when_the_server_is_killed_and_markers_return(suite, p
 
 
 def test_a_stalled_source_is_no_signal_and_recovers(suite):
+    def stalled():
+        status = room(suite)
+        return status["state"] == "no_signal" and status["detail"] and status
+
     wait_for(lambda: room(suite)["tracks"])
     suite.camera.flowing.clear()
-    wait_for(lambda: room(suite)["state"] == "no_signal" and room(suite)["detail"])
-    assert room(suite)["tracks"] == []
-    suite.camera.flowing.set()
+    try:
+        assert wait_for(stalled)["tracks"] == []
+    finally:
+        suite.camera.flowing.set()
     wait_for(lambda: room(suite)["tracks"])
 
 
@@ -183,10 +194,9 @@ def test_a_token_guards_a_replayed_file_and_stopping_saves_the_report(server, tm
         page.get_by_label("token").fill(TOKEN)
         page.get_by_text("Open", exact=True).click()
         page.get_by_text("Start procedure").click()
-        expect(page.locator(".progress")).to_contain_text("0:02")
-        assert (
-            0 < int(page.locator(".video-fps").inner_text().split()[0]) < 30
-        )  # paced, and looping
+        expect(page.locator(".progress")).to_contain_text(re.compile(r"0:(0[2-9]|[1-5])"))
+        paced = re.compile(r"^([1-9]|[12]\d) fps")  # and looping, since the clip has ended by now
+        expect(page.locator(".video-fps")).to_have_text(paced)
     expect(page.locator(".state")).to_contain_text("Disconnected")
     (saved,) = (tmp_path / "reports").glob("*.json")
     assert "stopped" in json.loads(saved.read_text())["note"]
@@ -198,7 +208,8 @@ def test_beyond_loopback_needs_a_token():
 
 
 def test_a_suite_file(tmp_path):
-    (path := tmp_path / "suite.toml").write_bytes(
+    path = tmp_path / "suite.toml"
+    path.write_bytes(
         b'\xef\xbb\xbf[[room]]\r\nname = "A"\r\nsource = "a.mp4"\r\npicture = [1, 2, 30, 40]\r\n[[room]]\r\nname = "B"\r\nsource = 0\r\n'
     )
     first, second = load_rooms(str(path), None, False)
@@ -206,3 +217,48 @@ def test_a_suite_file(tmp_path):
     path.write_text('[[room]]\nname = "A"\nsorce = "a.mp4"')
     with pytest.raises(BadInputError, match=r"suite\.toml: room\.0\.source"):
         load_rooms(str(path), None, False)
+
+
+def press(watching, action):
+    status, body = fetch(watching.port, f"/api/rooms/0/{action}", {"X-PolypWatch": "none"}, "POST")
+    assert status == 200, body
+
+
+@pytest.mark.parametrize(
+    "signals", [[signal.SIGHUP], [signal.SIGKILL], [signal.SIGINT, signal.SIGINT]], ids=str
+)
+def test_a_procedure_survives_however_the_process_ends(server, tmp_path, signals):
+    clip = write_video(tmp_path / "clip.mp4", map(moving, range(8)), rate=10)
+    reports = tmp_path / "reports"
+    with replaying(server.address, delay_s=0) as mock:
+        with watch(tmp_path, clip, mock.address) as watching:
+            press(watching, "start")
+            (journal,) = reports.glob("*.journal")
+            wait_for(lambda: "data:image" in journal.read_text())
+            for number in signals:
+                watching.process.send_signal(number)
+                time.sleep(0.05)
+            watching.process.wait(60)
+        with watch(tmp_path, clip, mock.address):
+            (saved,) = reports.glob("*.json")
+    content = json.loads(saved.read_text())
+    assert [found["id"] for found in content["polyps"]] == [1]
+    assert "stopped" in content["note"] or "recovered" in content["note"]
+    assert {path.suffix for path in reports.iterdir()} == {".json", ".html"}
+
+
+def test_a_folder_that_cannot_be_written_is_named_before_the_first_frame(tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", [frame()])
+    done = polypwatch("watch", clip, "--port=0", "--out", clip / "reports", check=False)
+    assert (done.returncode, "cannot write reports to" in done.stderr) == (1, True)
+
+
+def test_a_frozen_source_is_shown_as_frozen(server, tmp_path, page):
+    clip = write_video(tmp_path / "clip.mp4", [frame()] * 5, rate=5)
+    with (
+        replaying(server.address, delay_s=0) as mock,
+        watch(tmp_path, clip, mock.address) as watching,
+    ):
+        page.goto(watching.url)
+        expect(page.locator(".banner")).to_have_text("THE PICTURE IS FROZEN")
+    assert re.search(r"^\d{4}-\d\d-\d\dT\S+ INFO +Watching", (tmp_path / "log").read_text(), re.M)

@@ -9,9 +9,9 @@ from tritonclient.utils import InferenceServerException
 
 from polypwatch import TLS, BadInputError, Client, ServerError, Status, UnreachableError
 from polypwatch.transport import channel_arguments
-from polypwatch_app.certificates import make_certificates
-from polypwatch_serving.endpoints import Endpoints
-from polypwatch_serving.server import TritonServer
+from polypwatch_app.hosting.certificates import make_certificates
+from polypwatch_serving.triton.endpoints import Endpoints
+from polypwatch_serving.triton.server import TritonServer
 from support.frames import frame
 from support.processes import free_port, polypwatch, run, running, stub, wait_for
 
@@ -22,7 +22,7 @@ def container(repository, certificates, tmp_path_factory):
     entry = [
         sys.executable,
         "-m",
-        "polypwatch_export.container",
+        "polypwatch_app.hosting.container",
         "--host=127.0.0.1",
         f"--grpc-port={port}",
     ]

@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from polypwatch import TLS, Client, Room, State, UnreachableError
-from polypwatch_serving.endpoints import Endpoints
-from polypwatch_serving.server import TritonServer
+from polypwatch_serving.triton.endpoints import Endpoints
+from polypwatch_serving.triton.server import TritonServer
 from support.frames import frame, moving
 from support.processes import (
     ROOT,
@@ -58,9 +58,8 @@ def test_load_spreads_over_two_servers_and_rooms_outlive_one(
     tls, address = TLS.from_folder(certificates / "rooms/room-1"), balancer_env["LISTEN"]
     with TritonServer(repository, secured) as first, TritonServer(repository, secured) as second:
         servers = "".join(f"    server s{i} {s.address}\n" for i, s in enumerate((first, second)))
-        (config := tmp_path / "haproxy.cfg").write_text(
-            (CHART / "files/haproxy.cfg").read_text() + servers
-        )
+        config = tmp_path / "haproxy.cfg"
+        config.write_text((CHART / "files/haproxy.cfg").read_text() + servers)
         with (
             running(
                 program("haproxy"), "-db", "-f", config, log=tmp_path / "log", env=balancer_env

@@ -5,10 +5,10 @@ import pytest
 
 from polypwatch import BadInputError
 from polypwatch_export import repository as exporting
+from polypwatch_export.cache import is_current
 from polypwatch_export.configs import generate
-from polypwatch_export.freshness import file_sizes, is_fresh
 from polypwatch_export.parity import ExportError, check_parity
-from polypwatch_serving.weights import DEFAULT_WEIGHTS, WeightsInfo
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS, WeightsInfo
 from polypwatch_training.recipe import Recipe
 from polypwatch_training.store import load_network
 from support.processes import ROOT
@@ -43,7 +43,8 @@ def test_a_failed_export_leaves_the_previous_repository_whole(repository, tmp_pa
     monkeypatch.setattr(exporting, "FP32_TOLERANCE", 0)
     with pytest.raises(ExportError):
         exporting.export(DEFAULT_WEIGHTS, out)
-    assert file_sizes(out) == file_sizes(repository) and list(tmp_path.iterdir()) == [out]
+    assert is_current(out, DEFAULT_WEIGHTS, "cpu")
+    assert list(tmp_path.iterdir()) == [out]
 
 
 def test_export_will_not_replace_a_folder_of_other_things(tmp_path):
@@ -53,16 +54,17 @@ def test_export_will_not_replace_a_folder_of_other_things(tmp_path):
     assert (tmp_path / "thesis.txt").read_text() == "mine"
 
 
-def test_other_weights_another_target_or_a_lost_file_make_it_stale(repository, tmp_path):
+def test_other_weights_another_target_or_a_damaged_file_make_it_stale(repository, tmp_path):
     copy, weights = (
         shutil.copytree(repository, tmp_path / "models"),
         shutil.copytree(DEFAULT_WEIGHTS, tmp_path / "w"),
     )
-    assert is_fresh(copy, weights, "cpu") and not is_fresh(copy, weights, "gpu")
+    assert is_current(copy, weights, "cpu") and not is_current(copy, weights, "gpu")
     INFO.replace(calibration=INFO.calibration.replace(temperature=9)).save(weights)
-    assert not is_fresh(copy, weights, "cpu")
-    (copy / "gate/1/model.onnx").unlink()
-    assert not is_fresh(copy, DEFAULT_WEIGHTS, "cpu")
+    assert not is_current(copy, weights, "cpu")
+    graph = copy / "gate/1/model.onnx"
+    graph.write_bytes(graph.read_bytes()[::-1])
+    assert not is_current(copy, DEFAULT_WEIGHTS, "cpu")
 
 
 def test_damaged_weights_are_named(tmp_path):

@@ -4,20 +4,21 @@ import os
 import shutil
 import sys
 
+import numpy as np
 import onnx
 import pytest
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig, ModelInstanceGroup
 
 from polypwatch.wire import prepare
+from polypwatch_app.hosting.tensorrt import compare_with_onnx, fastest_repository
 from polypwatch_export.configs import generate
-from polypwatch_export.container import fastest_repository
-from polypwatch_export.engines import PROFILE, build_repository, compare_with_onnx
+from polypwatch_export.engines import PROFILE, build_repository
 from polypwatch_export.parity import ExportError
-from polypwatch_serving.local import open_repository, run_pipeline
-from polypwatch_serving.repository import graph_file
-from polypwatch_serving.runtime import OpenVinoNetwork
-from polypwatch_serving.weights import DEFAULT_WEIGHTS, NETWORKS, WeightsInfo
+from polypwatch_serving.cascade.local import open_repository, run_pipeline
+from polypwatch_serving.runtimes.networks import OpenVinoNetwork
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS, NETWORKS, WeightsInfo
+from polypwatch_serving.weights.repository import RepositoryMetadata, graph_file
 from support.frames import frame
 from support.processes import ROOT, run
 
@@ -73,13 +74,16 @@ def test_fp16_finds_the_same_polyps(repository, gpu_repository):
         for r in (repository, gpu_repository)
     )
     assert half["COUNT"] == full["COUNT"] == 3
-    assert sorted(half["BOXES"].ravel()) == pytest.approx(sorted(full["BOXES"].ravel()), abs=2)
+    # Their scores are so close that the order may differ, so pair the boxes from left to right.
+    half_boxes, full_boxes = (np.array(sorted(x["BOXES"][0, :3].tolist())) for x in (half, full))
+    assert half_boxes == pytest.approx(full_boxes, abs=2)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_tensorrt_compiles_the_graph_for_dynamic_batches(gpu_repository, name):
     trt = pytest.importorskip("tensorrt_rtx", reason="its wheel is for x86-64 Linux")
-    builder = trt.Builder(logger := trt.Logger(trt.Logger.INTERNAL_ERROR))
+    logger = trt.Logger(trt.Logger.INTERNAL_ERROR)
+    builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     assert parser.parse_from_file(str(graph_file(gpu_repository, name))), parser.get_error(0)
@@ -94,7 +98,8 @@ def test_tensorrt_compiles_the_graph_for_dynamic_batches(gpu_repository, name):
 
 
 def test_the_containers_onnx_runtime_loads_every_graph(repository, gpu_repository):
-    if not (older := ROOT / ".tools/onnxruntime").is_dir():
+    older = ROOT / ".tools/onnxruntime"
+    if not older.is_dir():
         pytest.skip("`make test` installs it")
     graphs = [
         graph_file(folder, name) for folder in (repository, gpu_repository) for name in NETWORKS
@@ -143,19 +148,22 @@ def test_engines_are_cached_by_graph_version_and_gpu(gpu_repository, builds, tmp
     assert (tmp_path / "0/gate/1/model.plan").exists()
 
 
-def test_engines_that_do_not_serve_fall_back_and_say_so(gpu_repository, builds, tmp_path, capsys):
+def test_engines_that_do_not_serve_fall_back_and_say_so(gpu_repository, builds, tmp_path, caplog):
     assert fastest_repository(gpu_repository, tmp_path / "cache", tmp_path) == gpu_repository
-    assert "Using ONNX Runtime on CUDA, because TensorRT failed" in capsys.readouterr().err
+    assert "Using ONNX Runtime on CUDA, because TensorRT failed" in caplog.text
 
 
 def test_the_comparison_catches_a_network_that_serves_wrong_numbers(
     repository, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("polypwatch_export.engines.OnnxNetwork", OpenVinoNetwork)  # as a CPU rounds
+    monkeypatch.setattr(
+        "polypwatch_app.hosting.tensorrt.OnnxNetwork", OpenVinoNetwork
+    )  # as a CPU rounds
     candidate = shutil.copytree(repository, tmp_path / "candidate")
     model = onnx.load(graph_file(candidate, "classifier"))
     tensor = next(t for t in model.graph.initializer if "patch_embed.proj.weight" in t.name)
     tensor.CopyFrom(onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(tensor), tensor.name))
     onnx.save(model, graph_file(candidate, "classifier"))
+    RepositoryMetadata.load(candidate).seal(candidate)
     with pytest.raises(ExportError, match="classifier: FEATURES is off"):  # the other three passed
         compare_with_onnx(candidate, repository)

@@ -1,6 +1,7 @@
 """The default weights on the real server."""
 
 import asyncio
+import math
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +16,9 @@ from polypwatch import AsyncClient, BadInputError, Client, DeadlineError, Status
 from polypwatch.contract import MAX_IMAGE_BYTES, MAX_POLYPS, PIPELINE
 from polypwatch.transport import from_outputs, to_inputs, translate
 from polypwatch.wire import prepare
-from polypwatch_serving.local import open_repository, run_pipeline
-from polypwatch_serving.members import STEPS
-from support.frames import BUMPS, encode, frame, holds
+from polypwatch_serving.cascade.local import open_repository, run_pipeline
+from polypwatch_serving.cascade.signatures import STEPS
+from support.frames import BOXES, encode, face, frame, holds
 from support.processes import free_port, metric, stub, wait_for
 
 
@@ -43,7 +44,7 @@ def huge_png_header():
     )
 
 
-def test_it_is_an_ensemble_whose_members_all_batch(server):
+def test_it_is_an_ensemble_whose_signatures_all_batch(server):
     with triton.InferenceServerClient(server.address) as plain:
         config = plain.get_model_config(PIPELINE).config
         assert config.platform == "ensemble"
@@ -58,7 +59,7 @@ def test_served_results_equal_in_process_ones(server, repository, image):
     expected = run_pipeline(open_repository(repository), inputs)
     with triton.InferenceServerClient(server.address) as plain:
         served = from_outputs(plain.infer(PIPELINE, to_inputs(inputs)))
-    assert len(served) == 15
+    assert len(served) == 17
     for name, values in served.items():
         assert values.ravel().tolist() == pytest.approx(
             expected[name].ravel().tolist(), abs=1e-4
@@ -85,10 +86,10 @@ def test_an_answer_is_repeatable_and_in_source_pixels(client):
     result = client.analyze(frame())
     assert result == client.analyze(frame())
     (found,) = result.polyps
-    assert found.xyxy == pytest.approx(BUMPS[0].xyxy, abs=20)
+    assert found.xyxy == pytest.approx(BOXES[0], abs=20)
     assert sum(found.probabilities.values()) == pytest.approx(1)
     (large,) = client.analyze(cv2.resize(frame(), (3840, 2400))).polyps
-    assert holds(np.multiply(BUMPS[0].xyxy, 5), large.xyxy)
+    assert holds(np.multiply(BOXES[0], 5), large.xyxy)
 
 
 def test_gated_frames_skip_the_costly_networks_unless_forced(server, client):
@@ -109,7 +110,8 @@ def test_concurrent_callers_share_batches_and_a_bad_frame_fails_alone(server, cl
     models = ("preprocess", "detect", "afp_net")
     before = [count(server, "exec_count", model) for model in models]
     with ThreadPoolExecutor(13) as pool:
-        (first_step := stub(server.process.pid, "preprocess")).suspend()  # so that they queue up
+        first_step = stub(server.process.pid, "preprocess")
+        first_step.suspend()  # so that they queue up
         try:
             answers = [pool.submit(client.analyze, image) for image in shifted[:3]]
             bad = pool.submit(infer, server, b"not an image")
@@ -183,3 +185,21 @@ def test_callers_that_give_up_at_once_do_not_crash_the_server(server, client, ti
         with pytest.raises(DeadlineError):
             asyncio.run(ask())
     assert client.analyze(image).status == Status.POLYP
+
+
+@pytest.mark.parametrize("force_detect", [False, True])
+def test_a_face_is_outside_the_body_even_when_forced(client, force_detect):
+    for image in (face(), face()[100:340, 150:370]):
+        result = client.analyze(image, force_detect=force_detect)
+        assert (result.outside, result.status, result.polyps) == (True, Status.OBSCURED, ())
+
+
+def test_a_screen_without_a_picture_is_blurry_and_not_outside(client):
+    result = client.analyze(0 * frame())
+    assert (result.picture, result.status, result.outside) == (None, Status.BLURRY, False)
+
+
+def test_a_polyp_looks_like_itself_from_another_side(client):
+    (first,) = client.analyze(frame()).polyps
+    (turned,) = client.analyze(np.rot90(frame(), 2)).polyps
+    assert 0 < math.dist(first.embedding, turned.embedding) < 1

@@ -14,10 +14,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from polypwatch import Client, OverloadedError, ServerError, Status
-from polypwatch_serving.installation import check_platform
-from polypwatch_serving.server import TritonServer
-from polypwatch_serving.watchdog import Watchdog, probe
+from polypwatch import BadInputError, Client, OverloadedError, ServerError, Status
+from polypwatch_serving.triton.installation import check_platform
+from polypwatch_serving.triton.server import TritonServer
+from polypwatch_serving.triton.watchdog import Watchdog, probe
+from polypwatch_serving.weights.repository import RepositoryMetadata
 from support.frames import frame
 from support.processes import (
     POLYPWATCH,
@@ -71,9 +72,21 @@ def test_nothing_is_left_behind(repository, tmp_path, number):
 def test_a_failed_start_names_its_cause_and_leaves_nothing(repository, tmp_path):
     broken = shutil.copytree(repository, tmp_path / "broken")
     (broken / "gate/1/model.onnx").write_bytes(b"junk")
+    RepositoryMetadata.load(broken).seal(broken)
+    server = TritonServer(broken)
     with pytest.raises(ServerError, match=r"failed to load 'gate'.*Unable to read the model"):
-        (server := TritonServer(broken)).start()
+        server.start()
     assert shared_memory(server.shared_memory_prefix) == []
+
+
+@pytest.mark.parametrize("name", ["afp_net/1/model.onnx", "classify/1/classifier.safetensors"])
+def test_a_damaged_network_is_never_served(repository, tmp_path, name):
+    damaged = shutil.copytree(repository, tmp_path / "damaged")
+    with (damaged / name).open("r+b") as file:
+        file.seek(500_000)
+        file.write(bytes(64))
+    with pytest.raises(BadInputError, match=f"{name} is damaged"):
+        TritonServer(damaged).start()
 
 
 def test_a_port_in_use_is_named():
@@ -108,21 +121,22 @@ def test_the_pytorch_route_gives_the_same_answer(tmp_path, client):
     assert found.confidence == pytest.approx(expected.confidence, abs=0.03)
 
 
-def test_the_watchdog_restarts_a_server_whose_model_hangs(repository):
-    said = []
+def test_the_watchdog_restarts_a_server_whose_model_hangs(repository, caplog):
+    caplog.set_level("INFO", "polypwatch_serving")
     with TritonServer(repository) as server:
         hung = stub(server.process.pid, "classifier")
         hung.suspend()
-        with Watchdog(server, said.append, interval_s=0.1, timeout_s=3):
-            wait_for(lambda: len(said) >= 2)
-        assert "because classifier" in said[0] and survivors([hung]) == []
+        with Watchdog(server, interval_s=0.1, timeout_s=3):
+            wait_for(lambda: "ready again" in caplog.text)
+        assert "because classifier" in caplog.text and survivors([hung]) == []
         assert probe(server.address, None, repository) is None
 
 
 def test_a_full_queue_refuses_at_once_while_the_rest_still_wait(server, client):
     small = frame(blur=9)[::4, ::4].copy()
     with ThreadPoolExecutor(100) as pool:
-        (first_step := stub(server.process.pid, "preprocess")).suspend()
+        first_step = stub(server.process.pid, "preprocess")
+        first_step.suspend()
         try:
             calls = [pool.submit(client.analyze, small) for _ in range(100)]
             assert "queue size" in str(next(as_completed(calls)).exception())

@@ -2,27 +2,37 @@
 
 import math
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
 from polypwatch.wire import prepare
-from polypwatch_export.parity import FP32_TOLERANCE, check_parity, probe_views
-from polypwatch_serving.local import open_repository, run_pipeline
-from polypwatch_serving.repository import Stamp, graph_file
-from polypwatch_serving.runtime import OnnxNetwork, OpenVinoNetwork
-from polypwatch_serving.weights import NETWORKS
+from polypwatch_export.parity import (
+    FP16_TOLERANCE,
+    FP32_TOLERANCE,
+    ExportError,
+    check_parity,
+    probe_views,
+)
+from polypwatch_serving.cascade.local import open_repository, run_pipeline
+from polypwatch_serving.runtimes.networks import OnnxNetwork, OpenVinoNetwork
+from polypwatch_serving.weights.format import NETWORKS
+from polypwatch_serving.weights.repository import RepositoryMetadata, graph_file
 from support.frames import frame
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_it_agrees_whatever_the_batch(repository, name):
-    graph, size = graph_file(repository, name), Stamp.load(repository).weights.sizes[name]
+    graph, size = (
+        graph_file(repository, name),
+        RepositoryMetadata.load(repository).weights.sizes[name],
+    )
     reference, served = OnnxNetwork(graph), OpenVinoNetwork(graph)
     exact = OpenVinoNetwork(graph, bfloat16=False, int8=False)
     assert check_parity(name, reference, exact, size, FP32_TOLERANCE, [2]) <= FP32_TOLERANCE
     assert check_parity(name, reference, served, size, 0.2, [2]) <= 0.2
-    views = probe_views(3, size)
+    views = probe_views(name, 3, size)
     together, alone = served(views), served(views[1:2])
     assert all(np.array_equal(together[output][1:2], alone[output]) for output in together)
     assert "openvino_telemetry" not in sys.modules
@@ -48,7 +58,8 @@ def run(monkeypatch):
 
     def run(values, build, change=lambda model: None):
         given = op.parameter(values.shape, np.float32)
-        change(model := Model([build(op, given)], [given]))
+        model = Model([build(op, given)], [given])
+        change(model)
         return compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(values)[0]
 
     return run
@@ -56,7 +67,7 @@ def run(monkeypatch):
 
 @pytest.mark.parametrize("form", ["by_matrix", "by_convolution"])
 def test_int8_keeps_faint_tokens_beside_huge_and_empty_ones(run, form):
-    from polypwatch_serving import quantising
+    from polypwatch_serving.runtimes import quantising
 
     rng = np.random.default_rng(0)
     loudness = np.float32([1e4, 1, 1e-3, 0])[None, :, None]
@@ -69,7 +80,7 @@ def test_int8_keeps_faint_tokens_beside_huge_and_empty_ones(run, form):
 
 @pytest.mark.parametrize("outputs", [32, 128])
 def test_a_channel_that_is_huge_in_every_token_drowns_no_other(run, outputs):
-    from polypwatch_serving.quantising import centred
+    from polypwatch_serving.runtimes.quantising import centred
 
     rng = np.random.default_rng(0)
     tokens = rng.standard_normal((1, 9, 64), np.float32)
@@ -83,7 +94,7 @@ def test_a_channel_that_is_huge_in_every_token_drowns_no_other(run, outputs):
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
 @pytest.mark.parametrize("transformer", [True, False])
 def test_only_a_transformers_head_is_rounded(run, stride, dilation, transformer):
-    from polypwatch_serving.quantising import quantise
+    from polypwatch_serving.runtimes.quantising import quantise
 
     rng = np.random.default_rng(0)
     tokens = rng.standard_normal((1, 32, 36), np.float32)
@@ -98,9 +109,33 @@ def test_only_a_transformers_head_is_rounded(run, stride, dilation, transformer)
     assert abs(rounded - exact).max() <= (0.1 * exact.std() if transformer else 0)
 
 
-def test_the_polynomial_stays_close_to_gelu(run):
-    from polypwatch_serving.activation import gelu
+@pytest.mark.parametrize("halved_first", [False, True])
+def test_the_polynomial_stays_close_to_gelu_in_any_order_of_operations(run, halved_first):
+    from polypwatch_serving.runtimes.activation import approximate_gelu
+
+    def build(op, x):
+        doubled = op.add(op.erf(op.divide(x, np.float32(math.sqrt(2)))), np.float32(1))
+        if halved_first:
+            return op.multiply(op.multiply(x, np.float32(0.5)), doubled)
+        return op.multiply(op.multiply(x, doubled), np.float32(0.5))
 
     x = np.float32([-200, *np.linspace(-8, 8, 1601), 200])
     exact = [value * (1 + math.erf(value / math.sqrt(2))) / 2 for value in x.tolist()]
-    assert run(x, lambda _, given: gelu(given)) == pytest.approx(exact, abs=0.002)
+    assert 1e-4 < abs(run(x, build, approximate_gelu) - exact).max() < 0.002
+
+
+@pytest.mark.parametrize("tolerance", [FP32_TOLERANCE, FP16_TOLERANCE, 0.2])
+@pytest.mark.parametrize("loudness", [1, 0.01])
+def test_a_dead_detector_fails_parity_however_little_the_true_one_sees(
+    repository, tolerance, loudness
+):
+    detector = OnnxNetwork(graph_file(repository, "afp_net"))
+
+    def with_scores_times(factor, views):
+        points = detector(views)
+        assert (points["POINT_SCORES"].max(axis=1) > 0.9).all()  # each probe shows a polyp
+        return points | {"POINT_SCORES": factor * points["POINT_SCORES"]}
+
+    true, dead = (partial(with_scores_times, factor) for factor in (loudness, 0))
+    with pytest.raises(ExportError, match="POINT_SCORES is off by 1 "):
+        check_parity("afp_net", true, dead, 224, tolerance, [4])

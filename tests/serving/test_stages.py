@@ -8,15 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polypwatch.boxes import iou
-from polypwatch.contract import MAX_POLYPS
-from polypwatch_app.synthetic import PICTURE
-from polypwatch_serving.local import open_repository
-from polypwatch_serving.suppression import suppress
-from polypwatch_serving.uncertainty import Evidence, calibrated, diagnose, entropy
-from polypwatch_serving.views import frame_view, polyp_view
-from polypwatch_serving.weights import Calibration
+from polypwatch.contract import MAX_POLYPS, Status
+from polypwatch_app.media.demo_clip import PICTURE
+from polypwatch_serving.cascade.blur import sharpness
+from polypwatch_serving.cascade.gates import GateScores
+from polypwatch_serving.cascade.local import open_repository
+from polypwatch_serving.cascade.suppression import suppress
+from polypwatch_serving.cascade.uncertainty import Evidence, calibrated, diagnose, entropy
+from polypwatch_serving.cascade.views import frame_view, polyp_view
+from polypwatch_serving.weights.format import Calibration
 from polypwatch_training.data.augment import narrow_band
-from support.frames import BUMPS, frame
+from support.frames import BOXES, frame
 
 
 def nms(rows, min_score=0.3):
@@ -77,7 +79,37 @@ def test_the_temperature_divides_each_sample_before_the_mean():
 )
 def test_each_condition_rejects_by_itself(limits, accepted):
     evidence = Evidence(np.log([[0.75, 0.25]]), distance=2)  # entropy 0.562
-    assert diagnose(evidence, Calibration(**limits)).accepted is accepted
+    assert diagnose(evidence, Calibration(**{"max_entropy": 0.7} | limits)).accepted is accepted
+
+
+def test_an_uncalibrated_classifier_always_abstains():
+    assert not diagnose(Evidence(np.log([[0.9999, 0.0001]])), Calibration()).accepted
+
+
+@pytest.mark.parametrize(
+    ("scores", "gate"),
+    [
+        (GateScores(sharpness=99, anomaly=1), None),
+        (GateScores(sharpness=9, anomaly=1), None),
+        (GateScores(sharpness=1, anomaly=1), Status.BLURRY),
+        (GateScores(sharpness=1, outside=0.9), Status.OBSCURED),
+        (GateScores(sharpness=99, obstruction=0.9), Status.OBSCURED),
+        (GateScores(sharpness=99, anomaly=-1), Status.NORMAL),
+        (GateScores(sharpness=9, anomaly=-1), Status.BLURRY),
+    ],
+)
+def test_the_gate_that_stops_a_frame(scores, gate):
+    calibration = Calibration(min_sharpness=5, max_obstruction=0.8, min_anomaly=0)
+    assert scores.stopping_gate(calibration) == gate
+
+
+def test_sharpness_ignores_size_and_the_rest_of_the_screen():
+    picture = PICTURE.crop(frame())
+    sharp = sharpness(picture)
+    assert sharp > 20 * sharpness(PICTURE.crop(frame(blur=9)))
+    doubled = picture.repeat(2, axis=0).repeat(2, axis=1)
+    assert sharpness(doubled) == pytest.approx(sharp, rel=0.1)
+    assert sharpness(frame(blur=9)) < sharp / 10
 
 
 def test_narrow_band_light_is_mostly_novel_and_white_light_is_not(repository, public_data):
@@ -97,7 +129,7 @@ def test_narrow_band_light_is_mostly_novel_and_white_light_is_not(repository, pu
 
 def test_samples_differ_from_each_other_but_not_between_calls(repository):
     stages = open_repository(repository)
-    crop = polyp_view(frame(), np.array(BUMPS[0].xyxy), stages.info.sizes["classifier"])
+    crop = polyp_view(frame(), np.array(BOXES[0]), stages.info.sizes["classifier"])
     wall = polyp_view(PICTURE.crop(frame()), np.array([50, 250, 150, 350]), len(crop))
     alone, (_, among_others, other_light) = (
         stages.examine([crop])[0],

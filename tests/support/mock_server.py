@@ -1,4 +1,4 @@
-"""A gRPC server whose delay is known, for testing the load tools themselves."""
+"""A gRPC server whose delay is known, for tests that must not race with Triton."""
 
 import threading
 import time
@@ -21,9 +21,13 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
     def __init__(self, real_address, delay_s):
         with triton.InferenceServerClient(**channel_arguments(real_address, None)) as client:
             self.answer = client.infer(PIPELINE, to_inputs(prepare(frame()).tensors()))
-        self.delay_s, self.calls, self.awake = delay_s, 0, threading.Event()
+        self.delay_s = delay_s
+        self.calls = 0
+        self.sleeps_at_call = None
+        self.awake = threading.Event()
         self.awake.set()
-        self._busy, self.company = [], []  # how many calls each one found under way
+        self.company = []  # how many calls each one found under way
+        self._busy = []
 
     def freeze(self, seconds):
         self.awake.clear()
@@ -32,6 +36,8 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
 
     def ModelInfer(self, request, context):
         self.calls += 1
+        if self.calls == self.sleeps_at_call:
+            self.awake.clear()
         self.company.append(len(self._busy))
         self._busy.append(request)
         time.sleep(self.delay_s)
@@ -45,11 +51,13 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
 
 @contextmanager
 def replaying(real_address, delay_s):
-    replay, server = Replay(real_address, delay_s), grpc.server(ThreadPoolExecutor(32))
+    replay = Replay(real_address, delay_s)
+    server = grpc.server(ThreadPoolExecutor(32))
     service_pb2_grpc.add_GRPCInferenceServiceServicer_to_server(replay, server)
     replay.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     server.start()
     try:
         yield replay
     finally:
+        replay.awake.set()
         server.stop(0)

@@ -18,7 +18,8 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def program(name):
     """The path of a program that .ci/run installs."""
-    if path := shutil.which(name):
+    path = shutil.which(name)
+    if path:
         return path
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
@@ -55,10 +56,12 @@ def running(*command, log, env=None):
 def wait_for(condition, timeout_s=90):
     """The condition's first true value. The timeout guards against a hang; it is no target."""
     deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
+    while True:
+        value = condition()
+        if value:
+            return value
         assert time.monotonic() < deadline, f"still waiting after {timeout_s} s"
         time.sleep(0.02)
-    return value
 
 
 def free_port():

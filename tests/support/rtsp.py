@@ -1,5 +1,6 @@
 """A small RTSP camera on loopback: H.264 over interleaved TCP."""
 
+import itertools
 import re
 import socketserver
 import struct
@@ -26,10 +27,9 @@ def _encode(images):
 class _Handler(socketserver.StreamRequestHandler):
     def handle(self):
         with suppress(OSError):
-            while request := "".join(
-                iter(lambda: self.rfile.readline().decode().strip("\r\n") + " ", " ")
-            ):
-                method, sequence = request.split()[0], re.search(r"CSeq: (\d+)", request)[1]
+            for request in iter(self.read_request, ""):
+                method = request.split()[0]
+                sequence = re.search(r"CSeq: (\d+)", request)[1]
                 body = _SDP if method == "DESCRIBE" else ""
                 self.wfile.write(
                     f"RTSP/1.0 200 OK\r\nCSeq: {sequence}\r\nSession: 1\r\n"
@@ -39,15 +39,22 @@ class _Handler(socketserver.StreamRequestHandler):
                 if method == "PLAY":
                     self.play()
 
+    def read_request(self):
+        """The lines up to an empty one."""
+        return " ".join(iter(lambda: self.rfile.readline().decode().strip(), ""))
+
     def play(self):
-        camera, start, number = self.server, time.monotonic(), 0
-        for index in range(_RATE * 600):
+        camera = self.server
+        start_s = time.monotonic()
+        numbers = itertools.count(1)
+        for index, encoded in enumerate(itertools.cycle(camera.packets)):
             camera.flowing.wait()
-            time.sleep(max(0, start + index / _RATE - time.monotonic()))
-            units = re.split(b"\0?\0\0\1", camera.packets[index % len(camera.packets)])[1:]
+            time.sleep(max(0, start_s + index / _RATE - time.monotonic()))
+            units = re.split(b"\0?\0\0\1", encoded)[1:]
             for unit in units:
-                kind, number = 96 | (128 if unit is units[-1] else 0), (number + 1) % 2**16
-                packet = struct.pack(">BBHII", 128, kind, number, index * 90000 // _RATE, 1) + unit
+                kind = 96 | (128 if unit is units[-1] else 0)  # the high bit ends a frame
+                header = (128, kind, next(numbers) % 2**16, index * 90000 // _RATE, 1)
+                packet = struct.pack(">BBHII", *header) + unit
                 self.wfile.write(struct.pack(">cBH", b"$", 0, len(packet)) + packet)
 
 
@@ -55,11 +62,9 @@ class _Handler(socketserver.StreamRequestHandler):
 def rtsp_camera(images):
     """Yields the camera. Clear its `flowing` to stall it with its connections open."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Handler) as camera:
-        camera.daemon_threads, camera.packets, camera.flowing = (
-            True,
-            _encode(images),
-            threading.Event(),
-        )
+        camera.daemon_threads = True
+        camera.packets = _encode(images)
+        camera.flowing = threading.Event()
         camera.url = f"rtsp://127.0.0.1:{camera.server_address[1]}/scope"
         camera.flowing.set()
         threading.Thread(target=camera.serve_forever, daemon=True).start()

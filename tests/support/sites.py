@@ -24,10 +24,10 @@ def make_site(folder, counts=(("train", 120), ("val", 80), ("test", 40))):
                 boxes = (Box(xyxy=xyxy, label=FIVE_CLASSES[index % 8]),)
             elif index % 8 == 7:
                 wall, quality = wall * (0.2, 1.1, 0.75), "feces"
-            cv2.imwrite(
-                str(file := folder / f"{split}{index}.png"), wall.clip(0, 255).astype(np.uint8)
-            )
+            file = folder / f"{split}{index}.png"
+            cv2.imwrite(str(file), wall.clip(0, 255).astype(np.uint8))
             labels = {"boxes": boxes, "quality": quality, "split": split}
-            frames.append(Frame(file=file, source="site", group=f"{split}{index // 4}", **labels))
-    (manifest := Manifest(frames=tuple(frames))).save(folder / "manifest.json")
+            frames.append(Frame(file=file, source="site", group=f"{split}{index // 2}", **labels))
+    manifest = Manifest(frames=tuple(frames))
+    manifest.save(folder / "manifest.json")
     return manifest

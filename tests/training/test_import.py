@@ -1,5 +1,6 @@
 import json
 import shutil
+from collections import Counter
 
 import cv2
 import numpy as np
@@ -8,11 +9,12 @@ import tifffile
 
 from polypwatch import BadInputError
 from polypwatch_training.data.augment import load_scene
-from polypwatch_training.data.check import check
-from polypwatch_training.data.manifest import Manifest
+from polypwatch_training.data.check import check, shared_patients
+from polypwatch_training.data.manifest import Frame, Manifest
 from polypwatch_training.data.outlines import fill
 from polypwatch_training.data.public import load_data
 from polypwatch_training.data.sources import Source, add_source
+from polypwatch_training.data.splits import split_by_patient
 from support.frames import frame
 from support.processes import polypwatch
 
@@ -25,7 +27,8 @@ class Folder:
         self.path, self.manifest = path / "set", path / "manifest.json"
 
     def put(self, name, content=IMAGE):
-        (file := self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, str):
             file.write_bytes(content.encode())
         else:
@@ -293,3 +296,24 @@ def test_cvc_clinicdb_has_the_papers_646_polyps_and_is_only_for_testing(public_d
         646,
         {"test"},
     )
+
+
+def test_the_check_finds_a_patient_who_is_in_two_sources(tmp_path):
+    def frame_of(source, group, split):
+        return Frame(file=tmp_path / source / "1.png", source=source, group=group, split=split)
+
+    patient = frame_of("2025", "P 7", "train"), frame_of("2026", "p\u00a07", "test")
+    assert shared_patients(Manifest(frames=patient)) == [
+        "patient P 7 of 2025 and 2026 is in test and train"
+    ]
+    same_file_name = frame_of("2025", "1", "train"), frame_of("2026", "1", "test")
+    assert shared_patients(Manifest(frames=same_file_name)) == []
+
+
+@pytest.mark.parametrize("at_a_time", [1, 2, 5, 20])
+def test_patients_are_split_alike_however_many_are_imported_at_a_time(tmp_path, at_a_time):
+    known = []
+    for first in range(0, 20, at_a_time):
+        names = map(str, range(first, first + at_a_time))
+        known += split_by_patient([Frame(file=tmp_path, source="s", group=n) for n in names], known)
+    assert Counter(frame.split for frame in known) == {"train": 14, "val": 3, "test": 3}

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from polypwatch_serving.uncertainty import calibrated, entropy
-from polypwatch_serving.weights import DEFAULT_WEIGHTS, Calibration, WeightsInfo
-from polypwatch_training import calibration
+from polypwatch_serving.cascade.gates import GateScores
+from polypwatch_serving.cascade.uncertainty import calibrated, entropy
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS, Calibration, WeightsInfo
+from polypwatch_training.calibration import thresholds
+from polypwatch_training.calibration.embedding import Lesion, fit_to_lesions
 from polypwatch_training.data.manifest import Box, Frame
 from polypwatch_training.evaluation import detection, diagnosis
 from polypwatch_training.evaluation.intervals import auc, estimate, share
@@ -99,32 +101,47 @@ def test_the_temperature_undoes_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (4000, 1, 2))
     labels = (rng.random(4000) < calibrated(logits, 1)[:, 1]).astype(int)
-    assert calibration.fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.1)
+    assert thresholds.fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.1)
 
 
 def test_both_rejection_thresholds_together_reach_the_coverage():
     probabilities = np.random.default_rng(0).dirichlet(np.ones(5), 200)
-    least, most = calibration.fit_rejection(probabilities, 160)
+    least, most = thresholds.fit_rejection(probabilities, 160)
     assert ((probabilities.max(1) >= least) & (entropy(probabilities) <= most)).sum() in (160, 161)
 
 
-def test_the_gates_keep_the_sensitivity_in_every_source():
-    rng, frames = np.random.default_rng(0), []
-    for source, level in (("easy", 6), ("hard", 2)):
-        for sharp, dirt, anomaly in zip(
-            rng.uniform(5, 500, 400), rng.random(400), rng.normal(level, 1, 400), strict=True
-        ):
-            frames.append(
-                seen(
-                    frame=labelled(source=source, polyp=True),
-                    sharpness=sharp,
-                    obstruction=dirt,
-                    anomaly=anomaly,
-                )
+def test_the_gates_keep_the_sensitivity_in_every_source_and_copy():
+    rng = np.random.default_rng(0)
+
+    def source(name, sharpest, anomaly):
+        return [
+            seen(
+                frame=labelled(source=name, polyp=True),
+                gate_scores=GateScores(
+                    rng.uniform(5, sharpest), rng.random(), 0, rng.normal(anomaly)
+                ),
             )
-    fitted = Calibration(**calibration.fit_gates(frames, 0.95))
-    assert 0.02 < np.mean([bool(o.gate(fitted)) for o in frames[400:]]) <= 0.05
-    with pytest.raises(
-        calibration.TooLittleDataError, match="needs 100 polyp frames, and there are 99"
-    ):
-        calibration.fit_gates(frames[:99], 0.99)
+            for _ in range(400)
+        ]
+
+    frames = source("easy", 500, 6) + source("hard", 500, 2)
+    poor_copy = source("easy", 50, 6) + source("hard", 50, 0)
+    fitted = Calibration(**thresholds.fit_gates([frames, poor_copy], 0.95))
+    assert 0.02 < np.mean([bool(each.gate(fitted)) for each in poor_copy[400:]]) <= 0.05
+    with pytest.raises(thresholds.TooLittleDataError, match="100 polyp frames, and there are 99"):
+        thresholds.fit_gates([frames[:99]], 0.99)
+
+
+def test_the_embedding_ignores_what_varies_within_a_lesion():
+    rng = np.random.default_rng(0)
+    view_spread = np.where(np.arange(160) < 8, 12, 0.5)  # eight features drown all the others
+
+    def lesion():
+        return Lesion("site", rng.normal(0, 1, 160) + rng.normal(0, view_spread, (4, 160)))
+
+    embedder = fit_to_lesions([lesion() for _ in range(300)])
+    views = embedder.embed(np.array([lesion().features for _ in range(200)]))
+    same = np.linalg.norm(views[:, 0] - views[:, 1], axis=1)
+    other = np.linalg.norm(views[1:, 0] - views[:-1, 1], axis=1)
+    assert (same < 1).mean() > 0.95
+    assert (other < 1).mean() < 0.03

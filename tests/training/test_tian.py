@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from polypwatch_serving.uncertainty import SampledHead
+from polypwatch_serving.cascade.uncertainty import SampledHead
 from polypwatch_training.classifier.network import BayesianHead, ConcreteLinear, aleatoric_loss
 from polypwatch_training.dinov2 import Adapted, Dinov2, merge_adapters
 from polypwatch_training.fsad_net.infomax import jensen_shannon_loss
@@ -24,7 +24,7 @@ def test_deviation_loss():
     assert float(deviation_loss(scores, is_polyp)) == (1 + 2 + 2 + 0) / 4
 
 
-def test_a_judge_that_cannot_tell_scores_two_log_two():
+def test_a_discriminator_that_cannot_tell_scores_two_log_two():
     assert float(jensen_shannon_loss(torch.zeros(3), torch.zeros(3))) == pytest.approx(
         2 * math.log(2)
     )

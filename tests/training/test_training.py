@@ -8,10 +8,15 @@ import pytest
 import torch
 
 from polypwatch import BadInputError, Client
-from polypwatch_export.freshness import ensure_repository
-from polypwatch_serving.server import TritonServer
-from polypwatch_serving.stills import read_image
-from polypwatch_serving.weights import WeightsInfo, model_version
+from polypwatch_export.cache import ensure_repository
+from polypwatch_serving.files.stills import read_image
+from polypwatch_serving.triton.server import TritonServer
+from polypwatch_serving.weights.format import (
+    DEFAULT_WEIGHTS,
+    WeightsInfo,
+    model_version,
+    tensor_file,
+)
 from polypwatch_training import fitting
 from polypwatch_training.evaluation.measuring import ALL, measure
 from polypwatch_training.evaluation.observing import observe
@@ -72,9 +77,12 @@ def served(weights, frames):
 
 
 def test_five_classes_train_export_and_serve(weights, site):
-    frames = site.split("test")[:5]
+    frames = site.split("test")[:16]
     for frame, result in zip(frames, served(weights, frames), strict=True):
-        found = result.polyps[0]
+        if not frame.boxes:
+            assert result.polyps == ()
+            continue
+        (found,) = result.polyps
         assert tuple(found.probabilities) == FIVE_CLASSES and holds(frame.boxes[0].xyxy, found.xyxy)
         assert max(found.probabilities, key=found.probabilities.get) == frame.boxes[0].label
 
@@ -126,6 +134,28 @@ def test_calibrate_writes_new_weights_and_evaluate_compares_them(weights, folder
         and "&lt;new&gt;" in page
         and "http" not in page.split("base64")[0]
     )
+    assert "image/jpeg" not in page
+
+
+def test_patients_frames_are_in_the_page_only_when_asked_for(site, folder, tmp_path):
+    for options, is_shown in (([], False), (["--gallery"], True)):
+        polypwatch("evaluate", "--data", folder / "manifest.json", "--out", tmp_path, *options)
+        assert ("image/jpeg" in (tmp_path / "evaluation.html").read_text()) == is_shown
+
+
+def test_one_network_is_trained_and_the_rest_are_kept(weights, site, tmp_path):
+    recipe = Recipe.model_validate({"fsad_net": TINY | {"steps": 2}})
+    remarks = train(site, recipe, tmp_path / "new", parent=weights, networks=["gate", "fsad_net"])
+    assert "the default gate is kept" in remarks[0]  # since the site has no frame from outside
+    for name, origin in (("afp_net", weights), ("gate", DEFAULT_WEIGHTS)):
+        assert (
+            tensor_file(tmp_path / "new", name).read_bytes()
+            == tensor_file(origin, name).read_bytes()
+        )
+    info = WeightsInfo.load(tmp_path / "new")
+    assert (info.parent, info.knows_outside) == (model_version(weights), True)
+    assert info.calibration.min_score == WeightsInfo.load(weights).calibration.min_score
+    assert info.classes == FIVE_CLASSES
 
 
 def test_calibrate_says_so_when_there_is_too_little_data(weights, tmp_path):
@@ -185,8 +215,10 @@ def test_the_one_stage_detector_learns_classes_and_serves(site, tmp_path):
     stages = open_weights(tmp_path / "weights")
     figures = measure(observe(stages, site.split("test")), stages.info)
     assert figures["diagnosis"]["figures"]["accuracy"]["value"] > 0.7
-    (result,) = served(tmp_path / "weights", site.split("test")[:1])
-    assert tuple(result.polyps[0].probabilities) == FIVE_CLASSES
+    frames = site.split("test")[:5]
+    found = [result.polyps[0] for result in served(tmp_path / "weights", frames)]
+    assert all(holds(f.boxes[0].xyxy, p.xyxy) for f, p in zip(frames, found, strict=True))
+    assert {(tuple(p.probabilities), p.embedding) for p in found} == {(FIVE_CLASSES, None)}
 
 
 def paper(**changes):
@@ -206,6 +238,8 @@ def test_the_papers_networks_train_export_and_serve_at_full_size(site, tmp_path)
     info.replace(calibration=info.calibration.replace(min_score=1e-4)).save(tmp_path / "weights")
     (result,) = served(tmp_path / "weights", site.frames[:1])
     assert sum(result.polyps[0].probabilities.values()) == pytest.approx(1)
+    assert {found.label for found in result.polyps} == {None}  # there was no `val` to calibrate on
+    assert "never calibrated" in info.shortcomings()[0]
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,29 @@ Adapters tune the transformer while only their few numbers are ours to store, an
 into the weights before export, so they cost nothing to serve.
 """
 
+import re
 from pathlib import Path
 from typing import Any, Self
 
+import timm
 import torch
 from safetensors.torch import load_file
-from timm.layers.pos_embed import resample_abs_pos_embed
-from timm.models.vision_transformer import VisionTransformer
+from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 PATCH = 14
 WIDTH = 384
 RANK = 16
+_TIMM_NAMES = {
+    r"^embeddings\.": "",
+    r"position_embeddings": "pos_embed",
+    r"patch_embeddings\.projection": "patch_embed.proj",
+    r"^encoder\.layer": "blocks",
+    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+    r"attention\.attention": "attn",
+    r"attention\.output\.dense": "attn.proj",
+}
 
 
 class Dinov2(nn.Module):
@@ -25,13 +35,14 @@ class Dinov2(nn.Module):
     def __init__(self, size: int, blocks: int, weights: Path | None) -> None:
         super().__init__()
         self.side = size // PATCH
-        vit: Any = VisionTransformer(
-            size, PATCH, embed_dim=WIDTH, depth=blocks, num_heads=6, init_values=1.0,
-            num_classes=0, final_norm=False,
-        )  # fmt: skip
-        if weights:
-            vit.load_state_dict(_in_timm_names(load_file(weights), blocks, self.side))
+        vit: Any = timm.create_model(
+            "vit_small_patch14_dinov2", img_size=size, depth=blocks, final_norm=False
+        )
         self.vit = vit
+        if weights:
+            # timm fits the position embedding to our size. The blocks past ours are left out.
+            state = checkpoint_filter_fn(_in_timm_names(load_file(weights)), vit)
+            self.vit.load_state_dict({name: state[name] for name in self.vit.state_dict()})
         self.taps = sorted({(blocks - 1) // 2, blocks - 1})
 
     def train(self, mode: bool = True) -> Self:
@@ -43,14 +54,16 @@ class Dinov2(nn.Module):
     def add_adapters(self, frozen_blocks: int) -> None:
         self.requires_grad_(False)
         for block in self.vit.blocks[frozen_blocks:]:
-            attention, mlp = block.attn, block.mlp
-            attention.qkv, attention.proj = Adapted(attention.qkv), Adapted(attention.proj)
-            mlp.fc1, mlp.fc2 = Adapted(mlp.fc1), Adapted(mlp.fc2)
+            block.attn.qkv = Adapted(block.attn.qkv)
+            block.attn.proj = Adapted(block.attn.proj)
+            block.mlp.fc1 = Adapted(block.mlp.fc1)
+            block.mlp.fc2 = Adapted(block.mlp.fc2)
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """From normalised RGB `[batch, 3, size, size]` to `[batch, channels, side, side]`."""
         patches = self.vit.patch_embed(images)
-        first = self.vit.cls_token.expand(patches.shape[0], -1, -1)
-        tokens = torch.cat([first, patches], dim=1) + self.vit.pos_embed
+        class_token = self.vit.cls_token.expand(patches.shape[0], -1, -1)
+        tokens = torch.cat([class_token, patches], dim=1) + self.vit.pos_embed
         tapped = []
         for index, block in enumerate(self.vit.blocks):
             tokens = block(tokens)
@@ -85,22 +98,14 @@ def merge_adapters(module: nn.Module) -> None:
             merge_adapters(child)
 
 
-def _in_timm_names(hub: dict[str, Tensor], blocks: int, side: int) -> dict[str, Tensor]:
-    state = {
-        "cls_token": hub["embeddings.cls_token"],
-        "pos_embed": resample_abs_pos_embed(hub["embeddings.position_embeddings"], [side, side]),
-    }
-    for kind in ("weight", "bias"):
-        state[f"patch_embed.proj.{kind}"] = hub[f"embeddings.patch_embeddings.projection.{kind}"]
-    for index in range(blocks):
-        ours, theirs = f"blocks.{index}", f"encoder.layer.{index}"
-        for number in (1, 2):
-            state[f"{ours}.ls{number}.gamma"] = hub[f"{theirs}.layer_scale{number}.lambda1"]
-        for kind in ("weight", "bias"):
-            state[f"{ours}.attn.qkv.{kind}"] = torch.cat(
-                [hub[f"{theirs}.attention.attention.{x}.{kind}"] for x in ("query", "key", "value")]
-            )
-            state[f"{ours}.attn.proj.{kind}"] = hub[f"{theirs}.attention.output.dense.{kind}"]
-            for layer in ("norm1", "norm2", "mlp.fc1", "mlp.fc2"):
-                state[f"{ours}.{layer}.{kind}"] = hub[f"{theirs}.{layer}.{kind}"]
+def _in_timm_names(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Stored weights name Meta's checkpoint, which is in the layout of `transformers`."""
+    state = {}
+    for name, tensor in checkpoint.items():
+        for pattern, replacement in _TIMM_NAMES.items():
+            name = re.sub(pattern, replacement, name)
+        state[name] = tensor
+    for query in [name for name in state if ".query." in name]:
+        parts = [state.pop(query.replace("query", part)) for part in ("query", "key", "value")]
+        state[query.replace("query", "qkv")] = torch.cat(parts)
     return state

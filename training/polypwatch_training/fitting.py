@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import os
+import signal
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import lightning
 import numpy as np
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from numpy.random import Generator
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
@@ -59,11 +61,14 @@ def fit(task: Task, checkpoints: Path, seed: int) -> None:
     checkpoint = checkpoints / f"{task.name}.ckpt"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
-        trainer.fit(
-            _Module(task, seed),
-            ckpt_path=checkpoint if checkpoint.exists() else None,
-            weights_only=True,
-        )
+        try:
+            trainer.fit(
+                _Module(task, seed),
+                ckpt_path=checkpoint if checkpoint.exists() else None,
+                weights_only=True,
+            )
+        except SIGTERMException:  # Lightning would exit with 0, as if the training were done
+            raise SystemExit(128 + signal.SIGTERM) from None
     trainer.save_checkpoint(checkpoint, weights_only=False)
     task.network.cpu().eval()
 
@@ -78,11 +83,15 @@ class _Batches(IterableDataset[Any]):
     """Each step's batch follows from its number, so a resumed run sees what a whole one sees."""
 
     def __init__(self, task: Task, seed: int, first_step: int, rank: int) -> None:
-        self.task, self.seed, self.first_step, self.rank = task, seed, first_step, rank
+        self.task = task
+        self.seed = seed
+        self.first_step = first_step
+        self.rank = rank
 
     def __iter__(self) -> Iterator[Any]:
         worker = get_worker_info()
-        offset, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        offset = worker.id if worker else 0
+        stride = worker.num_workers if worker else 1
         for step in itertools.count(self.first_step + offset, stride):
             yield self.task.make_batch(np.random.default_rng([self.seed, self.rank, step]))
 
@@ -90,7 +99,9 @@ class _Batches(IterableDataset[Any]):
 class _Module(lightning.LightningModule):
     def __init__(self, task: Task, seed: int) -> None:
         super().__init__()
-        self.task, self.seed, self.network = task, seed, task.network.train()
+        self.task = task
+        self.seed = seed
+        self.network = task.network.train()
 
     def train_dataloader(self) -> DataLoader[Any]:
         batches = _Batches(self.task, self.seed, self.trainer.global_step, self.global_rank)
@@ -107,8 +118,11 @@ class _Module(lightning.LightningModule):
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in self.network.named_parameters():
             if parameter.requires_grad:
-                gently = "backbone." in name and recipe.pretrained and recipe.tuning == "full"
-                rate = recipe.learning_rate / (10 if gently else 1)
+                # Pretrained weights learn more slowly than new ones, and biases do not decay.
+                is_pretrained = (
+                    "backbone." in name and recipe.pretrained and recipe.tuning == "full"
+                )
+                rate = recipe.learning_rate / (10 if is_pretrained else 1)
                 decay = recipe.weight_decay if parameter.ndim > 1 else 0
                 groups.setdefault((rate, decay), []).append(parameter)
         optimizer = torch.optim.AdamW(
@@ -128,7 +142,8 @@ class _Module(lightning.LightningModule):
 
 class _Progress(lightning.Callback):
     def __init__(self, name: str) -> None:
-        self.name, self.loss = name, 0.0
+        self.name = name
+        self.loss = 0.0  # a moving average
 
     def on_train_start(self, trainer: lightning.Trainer, *_: Any) -> None:
         self.bar = ProgressBar(self.name, trainer.max_steps, trainer.global_step)

@@ -11,8 +11,10 @@ from polypwatch.errors import PolypWatchError
 def download(pretrained: str) -> Path:
     """The safetensors file of `name@revision`, from the local cache once it is there."""
     name, _, revision = pretrained.partition("@")
-    if folder := os.environ.get("POLYPWATCH_BACKBONES"):
-        if not (file := Path(folder, name, "model.safetensors")).is_file():
+    folder = os.environ.get("POLYPWATCH_BACKBONES")
+    if folder:
+        file = Path(folder, name, "model.safetensors")
+        if not file.is_file():
             raise PolypWatchError(f"POLYPWATCH_BACKBONES is set, but there is no {file}")
         return file
     try:

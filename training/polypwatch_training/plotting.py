@@ -20,11 +20,13 @@ def draw_all(data: Data, plots: Mapping[str, Callable[[Axes, Data], None]]) -> d
     ):
         for title, draw in plots.items():
             figure = Figure((4.8, 3.8), layout="constrained")
-            draw(axes := figure.subplots(), data)
+            axes = figure.subplots()
+            draw(axes, data)
             if axes.get_legend_handles_labels()[0]:
                 axes.set_title(title)
                 axes.legend(fontsize="small")
-                figure.savefig(svg := io.BytesIO(), format="svg")
+                svg = io.BytesIO()
+                figure.savefig(svg, format="svg")
                 encoded = base64.b64encode(svg.getvalue()).decode()
                 drawn[title] = f"data:image/svg+xml;base64,{encoded}"
     return drawn

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from polypwatch.errors import BadInputError
-from polypwatch_serving.records import Record, read_toml, validate
-from polypwatch_serving.weights import NETWORKS, NetworkName
+from polypwatch_serving.files.records import Record, read_toml, validate
+from polypwatch_serving.weights.format import NETWORKS, NetworkName
 
 PRESETS = Path(__file__).parent / "recipes"
 
@@ -57,8 +57,10 @@ class NetworkRecipe(Record):
 class GateRecipe(NetworkRecipe):
     size: int = Field(default=98, ge=32, le=1024)
     blocks: int = Field(default=3, ge=1, le=12)
-    steps: PositiveInt = 300
-    painted_share: float = Field(default=0.5, ge=0, le=1)
+    frozen_blocks: NonNegativeInt = 1
+    steps: PositiveInt = 2000
+    batch_size: int = Field(default=32, ge=2)
+    painted_share: float = Field(default=0.2, ge=0, le=1)
     """Of the obscured examples, the share that are clean frames with painted dirt."""
 
 

@@ -1,7 +1,7 @@
 """Build, save and load the networks. Only what was trained is stored."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from polypwatch.contract import Array, Tensors
 from polypwatch.errors import BadInputError
-from polypwatch_serving.members import Member, members
-from polypwatch_serving.records import validate
-from polypwatch_serving.stages import Stages
-from polypwatch_serving.weights import (
+from polypwatch_serving.cascade.signatures import Signature, signatures
+from polypwatch_serving.cascade.stages import Stages
+from polypwatch_serving.files.records import validate
+from polypwatch_serving.weights.format import (
     INFO_FILE,
     NetworkName,
     WeightsInfo,
@@ -31,7 +31,7 @@ from polypwatch_training.recipe import NetworkRecipe, Recipe
 
 
 def build(name: NetworkName, recipe: Recipe, classes: int) -> nn.Module:
-    """A network before training. Its `forward` gives the outputs that `members` lists for it."""
+    """A network before training. Its `forward` gives the outputs that `signatures` lists for it."""
     match name:
         case "gate":
             return Gate(recipe.gate)
@@ -56,6 +56,7 @@ def describe(recipe: Recipe, classes: Sequence[str]) -> WeightsInfo:
 
 
 def trained_state(network: nn.Module, recipe: NetworkRecipe) -> dict[str, Tensor]:
+    """All but the frozen part of a pretrained backbone."""
     trained = {name for name, value in network.named_parameters() if value.requires_grad}
     return {
         name: value
@@ -70,11 +71,16 @@ def save_tensors(state: Mapping[str, Tensor], path: Path) -> None:
     path.write_bytes(save(stored))
 
 
+def read_recipe(weights: Path) -> Recipe:
+    return validate(Recipe, WeightsInfo.load(weights).recipe, weights / INFO_FILE)
+
+
 def load_network(weights: Path, name: NetworkName) -> nn.Module:
     """A trained network, ready for inference."""
     info = WeightsInfo.load(weights)
-    recipe = validate(Recipe, info.recipe, weights / INFO_FILE)
-    network, path = build(name, recipe, len(info.classes)), tensor_file(weights, name)
+    recipe = read_recipe(weights)
+    network = build(name, recipe, len(info.classes))
+    path = tensor_file(weights, name)
     try:
         stored = load_file(path)
         needed = trained_state(network, recipe.networks[name])
@@ -85,17 +91,20 @@ def load_network(weights: Path, name: NetworkName) -> nn.Module:
     return network.eval().requires_grad_(False)
 
 
-def run_network(network: nn.Module, member: Member, views: Array) -> Tensors:
+def run_network(network: nn.Module, signature: Signature, views: Array) -> Tensors:
     values = network(torch.from_numpy(views))
-    return {t.name: value.numpy() for t, value in zip(member.outputs, values, strict=True)}
+    return {
+        tensor.name: value.numpy() for tensor, value in zip(signature.outputs, values, strict=True)
+    }
 
 
 def open_weights(weights: Path) -> Stages:
     """The serving stages over the PyTorch networks."""
     info = WeightsInfo.load(weights)
-    network, member = cache(lambda name: load_network(weights, name)), members(info)
+    network = cache(partial(load_network, weights))
+    models = signatures(info)
 
     def run(name: NetworkName, views: Array) -> Tensors:
-        return run_network(network(name), member[name], views)
+        return run_network(network(name), models[name], views)
 
     return Stages(info, model_version(weights), tensor_file(weights, "classifier"), run)

@@ -9,27 +9,42 @@ from rich.table import Table
 from typer import Argument, Option
 
 from polypwatch import BadInputError
+from polypwatch_app.commands import options
 from polypwatch_serving.progress import console
 
 app = typer.Typer(
-    help="Import labelled frames into a manifest, and check it.", no_args_is_help=True
+    help="Import labelled frames into a manifest, and check it.",
+    no_args_is_help=True,
+    epilog=options.examples("polypwatch data check site.json"),
 )
 _SHOWN_REPAIRS = 10
 
 
-@app.command("import")
+@app.command(
+    "import",
+    epilog=options.examples(
+        "polypwatch data import coco exports/2025 --out site.json --table patients.csv",
+        "polypwatch data import classes negatives --out site.json --label normal",
+    ),
+)
 def import_(
-    kind: Annotated[Literal["masks", "coco", "yolo", "voc", "classes"], Argument(metavar="FORMAT")],
+    kind: Annotated[
+        Literal["masks", "coco", "yolo", "voc", "classes"],
+        Argument(metavar="FORMAT", help="masks, coco, yolo, voc or classes."),
+    ],
     folder: Annotated[Path, Argument(help="The folder that holds the images and their labels.")],
-    out: Annotated[Path, Option(help="The manifest to make or add to.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The manifest to make or add to.")],
     source: Annotated[
-        str | None, Option(help="A name for these frames.", show_default="the folder's")
+        str | None,
+        Option(metavar="NAME", help="A name for these frames.", show_default="the folder's"),
     ] = None,
     table: Annotated[
-        Path | None, Option(help="A CSV with `file` and any of `patient`, `split`, `label`.")
+        Path | None,
+        Option(metavar="FILE", help="A CSV with `file` and any of `patient`, `split`, `label`."),
     ] = None,
     patient_pattern: Annotated[
-        str | None, Option(help="A regular expression that finds the patient in a path.")
+        str | None,
+        Option(metavar="REGEX", help="A regular expression that finds the patient in a path."),
     ] = None,
     colour: Annotated[
         list[str] | None, Option(metavar="COLOUR=CLASS", help="What a mask's colour means.")
@@ -37,12 +52,15 @@ def import_(
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Rename a class. OLD= drops a diagnosis.")
     ] = None,
-    label: Annotated[str | None, Option(help="For classes: the class of every image.")] = None,
+    label: Annotated[
+        str | None, Option(metavar="CLASS", help="For classes: the class of every image.")
+    ] = None,
 ) -> None:
     """Add a folder of masks, COCO, YOLO, Pascal VOC or class folders, split by patient."""
     from polypwatch_training.data.sources import Source, add_source
 
-    colours, renames = _pairs(colour, "--colour"), _pairs(rename, "--rename")
+    colours = _pairs(colour, "--colour")
+    renames = _pairs(rename, "--rename")
     name = source or folder.resolve().name
     found = add_source(
         out, Source(kind, folder, name, table, patient_pattern, colours, renames, label)
@@ -52,10 +70,12 @@ def import_(
     )
 
 
-@app.command()
+@app.command(epilog=options.examples("polypwatch data check site.json --sheet sheet.png"))
 def check(
     data: Annotated[Path, Argument(help="A manifest, or the folder of public data sets.")],
-    sheet: Annotated[Path | None, Option(help="Draw a contact sheet to this .png or .jpg.")] = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw a contact sheet to this .png or .jpg.")
+    ] = None,
 ) -> None:
     """Report counts, repairs and leaks across splits. The exit code is 1 if there are errors."""
     from polypwatch_training.data import check as checking
@@ -83,7 +103,10 @@ def check(
 
 
 def _pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    pairs = {}
     for pair in given or []:
-        if "=" not in pair:
+        key, equals, value = pair.partition("=")
+        if not equals:
             raise BadInputError(f"{option} takes NAME=NAME, not {pair!r}")
-    return {key: value for key, _, value in (pair.partition("=") for pair in given or [])}
+        pairs[key] = value
+    return pairs

@@ -10,23 +10,41 @@ from typer import Option
 from polypwatch import TLS, BadInputError, Rect
 
 Weights = Annotated[
-    Path | None, Option(help="A folder of weights.", show_default="the default weights")
+    Path | None,
+    Option(metavar="DIR", help="A folder of weights.", show_default="the default weights"),
 ]
 Server = Annotated[
     str | None, Option(metavar="HOST:PORT", help="A running server.", show_default="start one")
 ]
 TlsFolder = Annotated[
-    Path | None, Option("--tls", help="A folder with ca.pem, cert.pem and key.pem, for mutual TLS.")
+    Path | None,
+    Option("--tls", metavar="DIR", help="Holds ca.pem, cert.pem and key.pem, for mutual TLS."),
 ]
 Picture = Annotated[
     str | None,
     Option(metavar="X,Y,W,H", help="Where the endoscope's picture is.", show_default="find it"),
 ]
-HoldOff = Annotated[float, Option(min=0, help="How long a polyp must be seen before its alert.")]
+HoldOff = Annotated[
+    float, Option(min=0, metavar="MS", help="How long a polyp must be seen before its alert.")
+]
 Deinterlace = Annotated[
     bool, Option("--deinterlace", help="For video that is interlaced without saying so.")
 ]
-Data = Annotated[Path, Option(help="A manifest, or the folder of public data sets.")]
+Data = Annotated[
+    Path, Option(metavar="PATH", help="A manifest, or the folder of public data sets.")
+]
+
+
+class Addresses(NamedTuple):
+    grpc: str
+    metrics: str | None = None
+
+
+def examples(*commands: str) -> str:
+    """The end of a command's help."""
+    title = "Example:" if len(commands) == 1 else "Examples:"
+    # After \b, a paragraph is not wrapped.
+    return "\n".join(["\b", title, *(f"  {command}" for command in commands)])
 
 
 def parse_picture(text: str | None) -> Rect | None:
@@ -38,9 +56,8 @@ def parse_picture(text: str | None) -> Rect | None:
         raise BadInputError(f"--picture takes four whole numbers, X,Y,W,H, not {text!r}") from None
 
 
-class Addresses(NamedTuple):
-    grpc: str
-    metrics: str | None = None
+def parse_tls(folder: Path | None) -> TLS | None:
+    return TLS.from_folder(folder) if folder else None
 
 
 @contextmanager
@@ -53,13 +70,8 @@ def reach_server(server: str | None, weights: Path | None, tls: TLS | None) -> I
         return
     if tls:
         raise BadInputError("--tls needs --server")
-    from polypwatch_export.launch import serving_repository
-    from polypwatch_serving.server import TritonServer
-    from polypwatch_serving.watchdog import Watchdog
+    from polypwatch_app.hosting.runtime import serving_repository
+    from polypwatch_app.hosting.serving import serve_briefly
 
-    with (
-        serving_repository(weights) as repository,
-        TritonServer(repository) as triton,
-        Watchdog(triton),
-    ):
-        yield Addresses(triton.address, f"{triton.endpoints.host}:{triton.endpoints.metrics_port}")
+    with serving_repository(weights) as repository, serve_briefly(repository) as endpoints:
+        yield Addresses(endpoints.address, f"{endpoints.host}:{endpoints.metrics_port}")

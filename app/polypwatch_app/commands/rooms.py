@@ -1,87 +1,111 @@
 """Commands that send frames: `analyze` and `watch`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from polypwatch import TLS, Client
-from polypwatch.tracking import HOLD_OFF_MS
-from polypwatch.wire import blank_frame
+from polypwatch import Client, Room
+from polypwatch.live.tracker import HOLD_OFF_MS, STALE_MS
 from polypwatch_app.commands import options
+from polypwatch_app.logs import start_logging
 from polypwatch_serving.progress import console
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(
+    epilog=options.examples(
+        "polypwatch analyze recordings/ --out results",
+        "polypwatch analyze colon.mp4 --out results --server gpu.example:8001 --tls room-1",
+    )
+)
 def analyze(
     inputs: Annotated[
-        list[Path], Argument(help="Videos, images, or folders of them.", readable=False)
+        list[Path],
+        Argument(metavar="INPUT", help="Videos, images, or folders of them.", readable=False),
     ],
-    out: Annotated[Path, Option(help="The folder for the results.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     server: options.Server = None,
     weights: options.Weights = None,
     force_detect: Annotated[
-        bool, Option("--force-detect", help="Let no gate stop a frame.")
+        bool, Option("--force-detect", help="Run the detector on every frame of a video.")
     ] = False,
     picture: options.Picture = None,
     hold_off_ms: options.HoldOff = HOLD_OFF_MS,
     deinterlace: options.Deinterlace = False,
     tls_folder: options.TlsFolder = None,
 ) -> None:
-    """Find and classify polyps in files. Writes frames.jsonl, annotated copies and reports."""
-    from polypwatch_app import analysis
-    from polypwatch_app.inputs import find_inputs
+    """Find and classify polyps in files. After an interruption, run it again to go on."""
+    from polypwatch_app.analysis import batch
+    from polypwatch_app.analysis.folder import FRAMES_FILE
+    from polypwatch_app.analysis.inputs import find_inputs
 
-    tls = TLS.from_folder(tls_folder) if tls_folder else None
-    settings = analysis.Options(
-        force_detect, options.parse_picture(picture), hold_off_ms, deinterlace
-    )
-    found, problems = find_inputs(inputs, out)
+    tls = options.parse_tls(tls_folder)
+    settings = batch.Options(force_detect, options.parse_picture(picture), hold_off_ms, deinterlace)
+    found, problems = find_inputs(inputs)
     for problem in problems:
         console.print(f"error: {problem}")
     if not found:
         raise typer.Exit(1)
     out.mkdir(parents=True, exist_ok=True)
     with (
-        options.reach_server(server, weights, tls) as (address, _),
-        Client(address, timeout_s=60, tls=tls) as client,
+        options.reach_server(server, weights, tls) as addresses,
+        Client(addresses.grpc, timeout_s=60, tls=tls) as client,
     ):
-        client.analyze(blank_frame())  # fail before earlier results are replaced
-        failures = analysis.analyze(client, found, out, settings)
-    console.print(f"wrote {out / 'frames.jsonl'}")
+        failures = batch.analyze(client, found, out, settings)
+    console.print(f"each frame is a line of {out / FRAMES_FILE}")
     raise typer.Exit(1 if failures or problems else 0)
 
 
-@app.command()
+@app.command(
+    epilog=options.examples(
+        "polypwatch watch /dev/video0 --server gpu.example:8001 --tls room-1",
+        "polypwatch watch suite.toml",
+    )
+)
 def watch(
     source: Annotated[
-        str, Argument(help="A capture device, a stream's URL, a video, or a .toml list of rooms.")
+        str,
+        Argument(
+            metavar="SOURCE",
+            help="A capture device, a stream's URL, a video, or a .toml list of rooms.",
+        ),
     ],
-    out: Annotated[Path, Option(help="The folder for procedure reports.")] = Path("reports"),
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for procedure reports.")] = Path(
+        "reports"
+    ),
     server: options.Server = None,
     weights: options.Weights = None,
-    host: Annotated[str, Option(help="Where the page listens.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="The page's port.")] = 8080,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where the page listens.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The page's port.")] = 8080,
     token: Annotated[
-        str | None, Option(envvar="POLYPWATCH_TOKEN", help="A secret, needed beyond loopback.")
+        str | None,
+        Option(envvar="POLYPWATCH_TOKEN", metavar="SECRET", help="It is needed beyond loopback."),
     ] = None,
     picture: options.Picture = None,
     hold_off_ms: options.HoldOff = HOLD_OFF_MS,
+    stale_ms: Annotated[
+        float, Option(min=1, metavar="MS", help="The age at which an answer is too old to show.")
+    ] = STALE_MS,
     deinterlace: options.Deinterlace = False,
     tls_folder: options.TlsFolder = None,
 ) -> None:
     """Assist live rooms, and show them on a web page."""
     from polypwatch_app.live import suite, web
+    from polypwatch_app.live.recorder import prepare_folder
     from polypwatch_app.live.station import open_stations
 
-    tls = TLS.from_folder(tls_folder) if tls_folder else None
+    start_logging()
+    tls = options.parse_tls(tls_folder)
     rooms = suite.load_rooms(source, options.parse_picture(picture), deinterlace)
+    prepare_folder(out)
+    open_room = partial(Room, tls=tls, hold_off_ms=hold_off_ms, stale_ms=stale_ms)
     with (
         web.listen(host, port, token) as listener,
-        options.reach_server(server, weights, tls) as (address, _),
-        open_stations(rooms, address, tls, hold_off_ms, out) as stations,
+        options.reach_server(server, weights, tls) as addresses,
+        open_stations(rooms, partial(open_room, addresses.grpc), out) as stations,
     ):
         web.serve(listener, stations, token)

@@ -6,16 +6,16 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from polypwatch import TLS
 from polypwatch_app.commands import options
+from polypwatch_app.logs import start_logging
 from polypwatch_serving.progress import console
-from polypwatch_serving.weights import DEFAULT_WEIGHTS
+from polypwatch_serving.weights.format import DEFAULT_WEIGHTS
 
 app = typer.Typer()
-Port = Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")]
+Port = Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free port.")]
 
 
-@app.command()
+@app.command(epilog=options.examples("polypwatch serve --weights weights/our-site"))
 def serve(
     grpc_port: Port = 8001,
     http_port: Port = 8000,
@@ -28,39 +28,47 @@ def serve(
     tls_folder: options.TlsFolder = None,
 ) -> None:
     """Run the pipeline on the embedded Triton, on loopback, until Ctrl-C."""
-    from polypwatch_export.launch import serving_repository
-    from polypwatch_serving.endpoints import Endpoints
-    from polypwatch_serving.watchdog import serve_forever
+    from polypwatch_app.hosting.runtime import serving_repository
+    from polypwatch_app.hosting.serving import serve_forever
+    from polypwatch_serving.triton.endpoints import Endpoints
 
-    tls = TLS.from_folder(tls_folder) if tls_folder else None
+    start_logging()
+    tls = options.parse_tls(tls_folder)
     endpoints = Endpoints(grpc_port, http_port, metrics_port, tls=tls).checked()
     with serving_repository(weights, runtime) as repository:
         serve_forever(repository, endpoints)
 
 
-@app.command()
+@app.command(epilog=options.examples("polypwatch export --out models --target gpu"))
 def export(
-    out: Annotated[Path, Option(help="The model repository to write or replace.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The model repository to write or replace.")],
     target: Annotated[Literal["cpu", "gpu"], Option(help="gpu writes FP16 graphs.")] = "cpu",
     weights: options.Weights = None,
 ) -> None:
     """Write a Triton model repository, and check each graph against PyTorch."""
     from polypwatch_export import repository
 
-    stamp = repository.export(weights or DEFAULT_WEIGHTS, out, target)
-    console.print(f"wrote {out}: model {stamp.model_version}, for a {target.upper()}")
+    metadata = repository.export(weights or DEFAULT_WEIGHTS, out, target)
+    console.print(f"wrote {out}: model {metadata.model_version}, for a {target.upper()}")
 
 
-@app.command()
+@app.command(
+    epilog=options.examples(
+        "polypwatch certs certs --server gpu.example --room room-1 --room room-2"
+    )
+)
 def certs(
-    out: Annotated[Path, Argument(help="The site's folder of certificates.")],
+    out: Annotated[Path, Argument(metavar="DIR", help="The site's folder of certificates.")],
     server: Annotated[
-        list[str] | None, Option(help="A name or address by which rooms reach the server.")
+        list[str] | None,
+        Option(metavar="NAME", help="A name or address by which rooms reach the server."),
     ] = None,
-    room: Annotated[list[str] | None, Option(help="A room that needs a certificate.")] = None,
+    room: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A room that needs a certificate.")
+    ] = None,
 ) -> None:
     """Make a site's authority and certificates for mutual TLS, or add to them."""
-    from polypwatch_app.certificates import make_certificates
+    from polypwatch_app.hosting.certificates import make_certificates
 
     for folder in make_certificates(out, server or [], room or []):
         console.print(f"wrote {folder}")

@@ -10,8 +10,8 @@ import av
 from polypwatch import BadInputError
 from polypwatch.contract import Array
 from polypwatch_app.live.suite import RoomSpec
-from polypwatch_app.video.frames import Converter
-from polypwatch_app.video.reading import VideoFile
+from polypwatch_app.media.frames import Converter
+from polypwatch_app.media.reading import VideoFile
 
 _TIMEOUTS_S = (5.0, 2.0)  # to open, and to read
 _LOW_DELAY = {"rtsp_transport": "tcp", "flags": "low_delay", "analyzeduration": "200000"}
@@ -45,10 +45,10 @@ def _replay(room: RoomSpec, stop: threading.Event) -> Iterator[Array]:
 def _receive(room: RoomSpec) -> Iterator[Array]:
     is_device = "://" not in room.source
     name = f"/dev/video{room.source}" if room.source.isdigit() else room.source
-    convert, pace = Converter(room.deinterlace), _Pace()
-    with av.open(
-        name, "r", "v4l2" if is_device else None, _LOW_DELAY, timeout=_TIMEOUTS_S
-    ) as source:
+    container_format = "v4l2" if is_device else None
+    convert = Converter(room.deinterlace)
+    pace = _Pace()
+    with av.open(name, "r", container_format, _LOW_DELAY, timeout=_TIMEOUTS_S) as source:
         if not source.streams.video:
             raise BadInputError("the source has no video")
         for frame in source.decode(video=0):
@@ -61,16 +61,18 @@ class _Pace:
 
     def __init__(self) -> None:
         self._offset_s: float | None = None
-        self._shown_at = 0.0
+        self._shown_s = 0.0
 
     def ahead_s(self, time_s: float) -> float:
+        """How long it is until a frame with this timestamp is due."""
         return 0.0 if self._offset_s is None else time_s + self._offset_s - time.monotonic()
 
     def is_current(self, time_s: float) -> bool:
+        """Whether to show this frame. Late ones are skipped, but never for long."""
         now = time.monotonic()
-        if -self.ahead_s(time_s) > _BEHIND_S and now - self._shown_at < _LONGEST_SKIP_S:
+        if -self.ahead_s(time_s) > _BEHIND_S and now - self._shown_s < _LONGEST_SKIP_S:
             return False
         if self._offset_s is None or not 0 <= -self.ahead_s(time_s) <= _BEHIND_S:
             self._offset_s = now - time_s  # an earlier arrival, or a delay that has come to stay
-        self._shown_at = now
+        self._shown_s = now
         return True

@@ -5,10 +5,12 @@ from pathlib import Path
 from pydantic import Field
 
 from polypwatch import BadInputError, Rect
-from polypwatch_serving.records import Record, read_toml, validate
+from polypwatch_serving.files.records import Record, read_toml, validate
 
 
 class RoomSpec(Record):
+    """One `[[room]]` of a suite file."""
+
     name: str = Field(min_length=1, max_length=80)
     source: str = Field(min_length=1, coerce_numbers_to_str=True)
     picture: Rect | None = None
@@ -36,8 +38,9 @@ def load_rooms(source: str, picture: Rect | None, deinterlace: bool) -> list[Roo
         return [room]
     rooms = validate(_Suite, read_toml(path), path).room
     names = [room.name for room in rooms]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise BadInputError(f"{path}: two rooms are named {twice[0]!r}")
+    for name in names:
+        if names.count(name) > 1:
+            raise BadInputError(f"{path}: two rooms are named {name!r}")
     return [
         room.replace(
             source=str(path.parent / room.source) if room.is_file else room.source,

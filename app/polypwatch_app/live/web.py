@@ -5,6 +5,7 @@ site can neither read the video nor press a button. There are no cookies to ride
 """
 
 import asyncio
+import logging
 import secrets
 import socket
 from collections.abc import Sequence
@@ -20,8 +21,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from polypwatch import BadInputError
 from polypwatch_app.live.station import Station
-from polypwatch_serving.endpoints import is_loopback
-from polypwatch_serving.progress import console
+from polypwatch_serving.triton.endpoints import is_loopback
 
 MIN_TOKEN_LENGTH = 16
 _HEADERS = {
@@ -33,10 +33,14 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
-_FRAME_WAIT_STEPS, _FRAME_WAIT_STEP_S = 25, 0.004
+_FRAME_WAIT_STEPS = 25
+_FRAME_WAIT_STEP_S = 0.004
+
+logger = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
+    """Take the port now, so that a mistake shows before the server is started."""
     if not token and not is_loopback(host):
         raise BadInputError(f"serving on {host} needs a token: set POLYPWATCH_TOKEN")
     if token and (len(token) < MIN_TOKEN_LENGTH or not (token.isascii() and token.isprintable())):
@@ -51,10 +55,8 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 def serve(listener: socket.socket, stations: Sequence[Station], token: str | None) -> None:
     host, port = listener.getsockname()[:2]
     page = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-    console.print(f"Watching. Open {page}{' and enter the token' if token else ''}")
-    config = uvicorn.Config(
-        make_app(stations, token), log_level="warning", timeout_graceful_shutdown=2
-    )
+    logger.info("Watching. Open %s%s", page, " and enter the token" if token else "")
+    config = uvicorn.Config(make_app(stations, token), log_config=None, timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 
 
@@ -85,7 +87,8 @@ def make_app(stations: Sequence[Station], token: str | None) -> ASGIApp:
         """The first frame after number `after`, or no content if none comes soon."""
         station = await find(index)
         for _ in range(_FRAME_WAIT_STEPS):
-            if (number := station.frames) != after:
+            number = station.frames
+            if number != after:
                 jpeg = await asyncio.to_thread(station.jpeg, side)
                 return Response(jpeg, 200 if jpeg else 204, {"X-Frame": str(number)}, "image/jpeg")
             await asyncio.sleep(_FRAME_WAIT_STEP_S)
@@ -93,22 +96,24 @@ def make_app(stations: Sequence[Station], token: str | None) -> ASGIApp:
 
     @api.get("/rooms/{index}/report")
     async def report(index: int) -> FileResponse:
-        if (page := (await find(index)).report) is None:
+        station = await find(index)
+        page = station.recorder.last_report
+        if page is None:
             raise HTTPException(404, "no procedure has ended in this room")
         return FileResponse(page)
 
     @api.post("/rooms/{index}/{action}")
     async def act(index: int, action: Literal["pause", "resume", "start", "end"]) -> dict[str, Any]:
         station = await find(index)
-        if action == "start":
-            station.start_procedure()
-        elif action == "end":
-            try:
-                await asyncio.to_thread(station.end_procedure)
-            except OSError as error:
-                raise HTTPException(500, f"cannot write the report: {error.strerror}") from None
-        else:
+        if action in ("pause", "resume"):
             station.pause(action == "pause")
+            return station.status()
+        try:
+            await asyncio.to_thread(
+                station.start_procedure if action == "start" else station.recorder.end
+            )
+        except OSError as error:
+            raise HTTPException(500, f"cannot write the report: {error.strerror}") from None
         return station.status()
 
     app = FastAPI(openapi_url=None)

@@ -1,1 +1,1 @@
-"""Simulated rooms and their figures, for `polypwatch capacity` and the Locust tests."""
+"""Simulated rooms and their metrics, for `polypwatch capacity` and the Locust tests."""

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polypwatch_app.load.figures import generator_warning, headline, summarise
-from polypwatch_app.load.probes import read_counters, stage_figures
+from polypwatch_app.load.metrics import generator_warning, headline, summarise
+from polypwatch_app.load.probes import read_counters, stage_metrics
 from polypwatch_app.load.rooms import Load, Sample, SimulatedRoom
 from polypwatch_serving.progress import console
 
@@ -33,7 +33,8 @@ def find_capacity(goal: Goal, run: Callable[[int, int], Trial]) -> dict[str, Any
 
     def holds(rooms: int, fps: int) -> bool:
         trial = run(rooms, fps) | {"rooms": rooms, "fps": fps}
-        trials.append(trial := trial | {"holds": trial["on_time"] >= goal.on_time})
+        trial["holds"] = trial["on_time"] >= goal.on_time
+        trials.append(trial)
         console.print(f"{rooms} at {fps} fps: {headline(trial)}")
         return bool(trial["holds"])
 
@@ -50,26 +51,34 @@ def find_capacity(goal: Goal, run: Callable[[int, int], Trial]) -> dict[str, Any
 
 def _largest(holds: Callable[[int], bool], most: int) -> int:
     """The largest of 1 to `most` that holds, or 0. It doubles, then bisects."""
-    good, bad = 0, most + 1
+    good = 0
+    bad = most + 1
     while bad - good > 1:
         tried = min(max(1, 2 * good), most) if bad > most else (good + bad) // 2
-        good, bad = (tried, bad) if holds(tried) else (good, tried)
+        if holds(tried):
+            good = tried
+        else:
+            bad = tried
     return good
 
 
 @dataclass(frozen=True)
 class Trials:
+    """Runs a load at various sizes. `metrics` is the address of the server's own."""
+
     load: Load
     metrics: str | None
     seconds: float
     budget_ms: float
 
     def run(self, rooms: int, fps: int) -> Trial:
-        load, count = replace(self.load, fps=fps), math.ceil(rooms / _ROOMS_PER_PROCESS)
+        load = replace(self.load, fps=fps)
+        count = math.ceil(rooms / _ROOMS_PER_PROCESS)
         before = read_counters(self.metrics) if self.metrics else None
         spawn = multiprocessing.get_context("spawn")  # gRPC does not survive a fork
         with spawn.Manager() as manager, ProcessPoolExecutor(count, spawn) as pool:
-            start, cancel = manager.Barrier(count), manager.Event()
+            start = manager.Barrier(count)
+            cancel = manager.Event()
             play = partial(_play, load, self.seconds, start, cancel)
             try:
                 played = list(pool.map(play, (range(n, rooms, count) for n in range(count))))
@@ -77,13 +86,13 @@ class Trials:
                 start.abort()
                 cancel.set()
         samples = [sample for part, _ in played for sample in part]
-        figures = summarise(samples, self.seconds, self.budget_ms)
+        summary = summarise(samples, self.seconds, self.budget_ms)
         cores = max(cpu_s for _, cpu_s in played) / self.seconds
-        figures["warning"] = generator_warning(figures, cores, self.budget_ms)
-        figures["stages"] = {}
+        summary["warning"] = generator_warning(summary, cores, self.budget_ms)
+        summary["stages"] = {}
         if self.metrics and before is not None:
-            figures["stages"] = stage_figures(read_counters(self.metrics) - before)
-        return figures
+            summary["stages"] = stage_metrics(read_counters(self.metrics) - before)
+        return summary
 
 
 def _play(

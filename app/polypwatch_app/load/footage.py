@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from polypwatch import BadInputError, Client
 from polypwatch.contract import Array
-from polypwatch_app import synthetic
-from polypwatch_app.inputs import find_inputs
-from polypwatch_app.video.reading import VideoFile
+from polypwatch_app.analysis.inputs import find_inputs
+from polypwatch_app.media import demo_clip
+from polypwatch_app.media.reading import read_frames
+from polypwatch_serving.files.stills import read_image
 from polypwatch_serving.progress import console
-from polypwatch_serving.stills import read_image
 
 _KEPT = 40  # of each kind, since they are held in memory
 _SEARCHED = 400
@@ -39,7 +39,8 @@ def load_footage(client: Client, paths: Sequence[Path], polyp_share: float) -> F
     others: list[Array] = []
     needed = {"shows a polyp": polyps} | ({"is polyp-free": others} if polyp_share < 1 else {})
     for frame in itertools.islice(_from_files(paths) if paths else _synthetic(), _SEARCHED):
-        if len(kind := polyps if client.analyze(frame).polyps else others) < _KEPT:
+        kind = polyps if client.analyze(frame).polyps else others
+        if len(kind) < _KEPT:
             kind.append(frame)
         if all(len(frames) == _KEPT for frames in needed.values()):
             break
@@ -53,7 +54,7 @@ def load_footage(client: Client, paths: Sequence[Path], polyp_share: float) -> F
 
 
 def _from_files(paths: Sequence[Path]) -> Iterator[Array]:
-    inputs, problems = find_inputs(paths, Path())
+    inputs, problems = find_inputs(paths)
     if problems:
         raise BadInputError("\n".join(problems))
     random.Random(0).shuffle(inputs)
@@ -61,11 +62,9 @@ def _from_files(paths: Sequence[Path]) -> Iterator[Array]:
         if source.is_image:
             yield read_image(source.path)
         else:
-            with VideoFile(source.path) as video:
-                frames = itertools.islice(video, 0, None, _VIDEO_STRIDE)
-                yield from (frame.image for frame in frames)
+            yield from itertools.islice(read_frames(source.path), 0, None, _VIDEO_STRIDE)
 
 
 def _synthetic() -> Iterator[Array]:
-    frames = range(0, round(synthetic.LENGTH_S * synthetic.RATE), _VIDEO_STRIDE)
-    return (synthetic.clip_frame(frame / synthetic.RATE) for frame in frames)
+    frames = range(0, round(demo_clip.LENGTH_S * demo_clip.RATE), _VIDEO_STRIDE)
+    return (demo_clip.clip_frame(frame / demo_clip.RATE) for frame in frames)

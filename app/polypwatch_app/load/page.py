@@ -7,7 +7,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from polypwatch_app.report import templates
+from polypwatch_app.pages import templates
+from polypwatch_serving.files.whole import write_text
 from polypwatch_training.plotting import draw_all
 
 FORMAT_VERSION = 1
@@ -15,7 +16,9 @@ Found = dict[str, Any]
 
 
 def verdict(found: Found) -> str:
-    goal, rooms = found["goal"], found["rooms"]
+    """The result in one sentence."""
+    goal = found["goal"]
+    rooms = found["rooms"]
     terms = f"with {100 * goal['on_time']:g}% of frames within {goal['budget_ms']:g} ms"
     if rooms:
         count = f"{'At least ' if rooms == goal['max_rooms'] else ''}{rooms}"
@@ -31,7 +34,7 @@ def verdict(found: Found) -> str:
 
 def write_capacity(found: Found, out: Path) -> Path:
     content = {"format_version": FORMAT_VERSION} | found
-    (out / "capacity.json").write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+    write_text(out / "capacity.json", json.dumps(content, indent=1, allow_nan=False) + "\n")
     plots = {
         "Latency of the answered frames": _latency,
         "Each room's share, under the most load": _shares,
@@ -41,7 +44,8 @@ def write_capacity(found: Found, out: Path) -> Path:
     html = templates.get_template("capacity.html").render(
         verdict=verdict(found), plots=draw_all(found, plots), **found
     )
-    (page := out / "capacity.html").write_text(html, encoding="utf-8", errors="replace")
+    page = out / "capacity.html"
+    write_text(page, html)
     return page
 
 
@@ -79,8 +83,10 @@ def _batches(axes: Axes, found: Found) -> None:
 def _stages(axes: Axes, found: Found) -> None:
     held = [trial for trial in found["trials"] if trial["holds"]]
     trial = (held or found["trials"])[-1]
-    if stages := trial["stages"]:
-        compute, queue = ([s[key] for s in stages.values()] for key in ("compute_ms", "queue_ms"))
+    stages = trial["stages"]
+    if stages:
+        compute = [stage["compute_ms"] for stage in stages.values()]
+        queue = [stage["queue_ms"] for stage in stages.values()]
         axes.barh(list(stages), compute, label="computing")
         axes.barh(list(stages), queue, left=compute, label="queueing")
         axes.set_xlabel(f"ms for each request, with {trial['rooms']} at {trial['fps']} fps")

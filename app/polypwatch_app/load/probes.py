@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from polypwatch import UnreachableError
 from polypwatch.contract import PIPELINE
-from polypwatch_serving.endpoints import is_loopback
+from polypwatch_serving.triton.endpoints import is_loopback
 
 Counters = Counter[tuple[str, str]]
-_LINE = re.compile(r'^nv_inference_(\w+)\{[^}]*model="(\w+)"[^}]*\} (\d+)$', re.MULTILINE)
+_PREFIX = "nv_inference_"
 
 
 def read_counters(metrics: str) -> Counters:
@@ -24,10 +25,17 @@ def read_counters(metrics: str) -> Counters:
             text = response.read().decode()
     except OSError as error:
         raise UnreachableError(f"cannot read Triton's metrics at {metrics}: {error}") from None
-    return Counter({(name, model): int(value) for name, model, value in _LINE.findall(text)})
+    counters: Counters = Counter()
+    for family in text_string_to_metric_families(text):
+        if family.type == "counter" and family.name.startswith(_PREFIX):
+            for sample in family.samples:  # one for each GPU, or each reason for a failure
+                counters[family.name.removeprefix(_PREFIX), sample.labels["model"]] += int(
+                    sample.value
+                )
+    return counters
 
 
-def stage_figures(counters: Counters) -> dict[str, dict[str, float]]:
+def stage_metrics(counters: Counters) -> dict[str, dict[str, float]]:
     """Means for each request. A stage's time includes that of the network which it calls."""
     return {
         model: {
@@ -48,12 +56,15 @@ def memory_mb(server: str) -> dict[str, float] | None:
     for connection in psutil.net_connections("tcp"):
         if connection.pid and connection.status == "LISTEN" and connection.laddr.port == int(port):
             with suppress(psutil.Error, OSError):  # another user's server, or one that is stopping
-                triton = psutil.Process(connection.pid)
-                family = [triton, *triton.children(recursive=True)]
-                prefixes = re.findall(r"shm-region-prefix-name=(\w+)", " ".join(triton.cmdline()))
-                regions = [path for name in prefixes for path in Path("/dev/shm").glob(f"{name}*")]
-                return {
-                    "pss": sum(process.memory_full_info().pss for process in family) / 1e6,
-                    "shm": sum(path.stat().st_size for path in regions) / 1e6,
-                }
+                return _memory_of(psutil.Process(connection.pid))
     return None
+
+
+def _memory_of(triton: psutil.Process) -> dict[str, float]:
+    processes = [triton, *triton.children(recursive=True)]
+    prefixes = re.findall(r"shm-region-prefix-name=(\w+)", " ".join(triton.cmdline()))
+    regions = [path for prefix in prefixes for path in Path("/dev/shm").glob(f"{prefix}*")]
+    return {
+        "pss": sum(process.memory_full_info().pss for process in processes) / 1e6,
+        "shm": sum(path.stat().st_size for path in regions) / 1e6,
+    }

@@ -13,26 +13,27 @@ from typing import NamedTuple
 import numpy as np
 from tritonclient.utils import InferenceServerException
 
-from polypwatch import TLS, BadInputError, Result, Room
+from polypwatch import TLS, BadInputError, Outcome, Room
 from polypwatch.contract import PIPELINE
-from polypwatch.room import MAX_IN_FLIGHT
+from polypwatch.live.room import MAX_IN_FLIGHT
 from polypwatch.transport import Connection, to_inputs, translate
-from polypwatch.wire import blank_frame, prepare
+from polypwatch.wire import blank_request
 from polypwatch_app.load.footage import Footage
 from polypwatch_app.load.scenarios import Scenario
 
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, however many rooms there are
-_GREEDY_RATE, _GREEDY_IN_FLIGHT = 4, 16
+_GREEDY_RATE = 4
+_GREEDY_IN_FLIGHT = 16
 
 
 class Sample(NamedTuple):
-    """The end of one frame."""
+    """The outcome of one frame. The fields are the columns of `samples.csv`."""
 
     room: int
     captured_s: float
     """When it was due, on the monotonic clock."""
     fate: str
-    """A field of `FrameCounts`, or `rejected` for a bad frame that the server called bad."""
+    """An `Outcome`'s kind, or `rejected` for a bad frame that the server called bad."""
     latency_ms: float
     lag_ms: float
     """How late the generator itself was with this frame."""
@@ -50,63 +51,75 @@ class Load:
     fps: float
 
 
-class SimulatedRoom(Room):
+class SimulatedRoom:
+    """Room `number` of a load. It hands a `Sample` of each frame to `record`."""
+
     def __init__(self, load: Load, number: int, record: Callable[[Sample], object]) -> None:
-        greedy = load.scenario.greedy and number == 0
-        in_flight = _GREEDY_IN_FLIGHT if greedy else MAX_IN_FLIGHT
-        super().__init__(load.server, tls=load.tls, max_in_flight=in_flight)
-        self._load, self._number, self._record = load, number, record
-        self._interval_s = 1 / (load.fps * (_GREEDY_RATE if greedy else 1))
+        self.captured = 0
+        self._load = load
+        self._number = number
+        self._record = record
+        self._is_greedy = load.scenario.greedy and number == 0
+        self._interval_s = 1 / (load.fps * (_GREEDY_RATE if self._is_greedy else 1))
         self._lags_s: dict[float, float] = {}
-        self._yields, self.captured = not greedy, 0
 
     def play(self, stop: threading.Event) -> None:
-        """Capture until `stop`, then wait for the frames that are on their way, and close."""
-        load, scenario = self._load, self._load.scenario
+        """Capture until `stop`, then wait for the frames that are on their way."""
+        scenario = self._load.scenario
         phase = self._number * _GOLDEN % 1
-        first = math.ceil(
-            (time.monotonic() + self._number * scenario.join_every_s) / self._interval_s
-        ) + (0 if scenario.in_phase else phase)
-        with self, ThreadPoolExecutor(1) as aside:
-            self._client.is_ready()  # connect before the first frame
+        # Cameras tick on one grid of intervals, each shifted by its phase unless they are in step.
+        joins_s = time.monotonic() + self._number * scenario.join_every_s
+        first_tick = math.ceil(joins_s / self._interval_s) + 1 + (0 if scenario.in_phase else phase)
+        with self._open_room() as room, ThreadPoolExecutor(1) as aside:
+            room.is_ready()  # connect before the first frame
             for index in itertools.count():
-                due_s = (first + 1 + index) * self._interval_s
+                due_s = (first_tick + index) * self._interval_s
                 if stop.wait(max(0, due_s - time.monotonic())):
                     break
                 self.captured += 1
                 self._lags_s[due_s] = time.monotonic() - due_s
-                if (index + 1) * scenario.bad_share // 1 > index * scenario.bad_share // 1:
-                    aside.submit(self._send_bad_frame, due_s, int(index * scenario.bad_share))
+                bad_so_far = int(index * scenario.bad_share)
+                if int((index + 1) * scenario.bad_share) > bad_so_far:
+                    aside.submit(self._send_bad_frame, due_s, bad_so_far)
                 else:
-                    self._submit(load.footage.frame(index, due_s, phase), due_s)
+                    room.submit(self._load.footage.frame(index, due_s, phase), due_s)
 
-    def _settle(self, captured_s: float, fate: str, result: Result | None = None) -> None:
-        super()._settle(captured_s, fate, result)
-        self._note(captured_s, fate, result.status if result else "")
-
-    def _note(self, captured_s: float, fate: str, status: str = "") -> None:
-        latency_ms, lag_ms = (
-            1000 * (time.monotonic() - captured_s),
-            1000 * self._lags_s.pop(captured_s),
+    def _open_room(self) -> Room:
+        return Room(
+            self._load.server,
+            tls=self._load.tls,
+            max_in_flight=_GREEDY_IN_FLIGHT if self._is_greedy else MAX_IN_FLIGHT,
+            back_off=not self._is_greedy,
+            on_outcome=self._on_outcome,
         )
-        self._record(Sample(self._number, captured_s, fate, latency_ms, lag_ms, str(status)))
+
+    def _on_outcome(self, outcome: Outcome) -> None:
+        self._sample(
+            outcome.captured_s, outcome.kind, outcome.result.status if outcome.result else ""
+        )
+
+    def _sample(self, captured_s: float, kind: str, status: str = "") -> None:
+        latency_ms = 1000 * (time.monotonic() - captured_s)
+        lag_ms = 1000 * self._lags_s.pop(captured_s)
+        self._record(Sample(self._number, captured_s, kind, latency_ms, lag_ms, str(status)))
 
     def _send_bad_frame(self, captured_s: float, turn: int) -> None:
         """Past the client, which would refuse it before the server saw it."""
-        server, tls, fate = self._load.server, self._load.tls, "failed"
+        load = self._load
         image = np.array([[_bad_image(turn)]], dtype=object)
-        with Connection(server, tls) as client:
+        kind = "failed"
+        with Connection(load.server, load.tls) as connection:
             try:
-                client.infer(PIPELINE, to_inputs({"IMAGE": image}), client_timeout=10)
+                connection.infer(PIPELINE, to_inputs({"IMAGE": image}), client_timeout=10)
             except InferenceServerException as error:
-                if isinstance(translate(error, server, tls), BadInputError):
-                    fate = "rejected"
-        self._note(captured_s, fate)
+                if isinstance(translate(error, load.server, load.tls), BadInputError):
+                    kind = "rejected"
+        self._sample(captured_s, kind)
 
 
 def _bad_image(turn: int) -> bytes:
     """In turn: empty, cut short, and with a header that claims 3.6 gigapixels."""
-    jpeg = prepare(blank_frame()).jpeg
+    jpeg = blank_request().jpeg
     size_at = jpeg.index(b"\xff\xc0") + 5
     huge = jpeg[:size_at] + struct.pack(">HH", 60_000, 60_000) + jpeg[size_at + 4 :]
     return (b"", jpeg[:100], huge)[turn % 3]

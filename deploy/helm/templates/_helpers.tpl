@@ -16,7 +16,7 @@ securityContext:
 
 {{/* A real inference on every model. Triton's own health stays true when a Python model dies. */}}
 {{- define "polypwatch.probe" -}}
-exec: {command: [python3, -m, polypwatch_export.container, probe]}
+exec: {command: [python3, -m, polypwatch_app.hosting.container, probe]}
 timeoutSeconds: 20
 periodSeconds: 10
 {{- end }}

@@ -2,12 +2,12 @@
 
 import math
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from polypwatch_training.afp_net.assignment import Grid, decode, make_grid
+from polypwatch_training.afp_net.assignment import STRIDES_PER_BOX, Grid, decode, make_grid
 from polypwatch_training.backbones import Backbone
 from polypwatch_training.recipe import DetectorRecipe
 
@@ -25,7 +25,8 @@ def _block(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
 
 
 def _upsample(channels: int, side: int, to_side: int) -> nn.ConvTranspose2d:
-    return nn.ConvTranspose2d(channels, channels, to_side - 2 * side + 4, stride=2, padding=1)
+    kernel = to_side - 2 * side + 4  # 4 doubles the side, and other sizes reach an odd one
+    return nn.ConvTranspose2d(channels, channels, kernel, stride=2, padding=1)
 
 
 class Pyramid(nn.Module):
@@ -97,24 +98,32 @@ class Head(nn.Module):
         super().__init__()
         self.pyramid = Pyramid(backbone.channels, backbone.sides, recipe)
         self.context = ContextEnhancement(recipe.channels) if recipe.cem else nn.Identity()
-        self.classify = _subnet(recipe.channels, [math.log(_PRIOR / (1 - _PRIOR))] + [0] * classes)
-        self.localise = _subnet(recipe.channels, [0, 0, math.log(4), math.log(4)])
+        background = math.log(_PRIOR / (1 - _PRIOR))
+        usual_size = math.log(STRIDES_PER_BOX)
+        self.classify = _subnet(recipe.channels, biases=[background] + [0] * classes)
+        self.localise = _subnet(recipe.channels, biases=[0, 0, usual_size, usual_size])
 
     def forward(self, features: list[Tensor]) -> Prediction:
-        return self.judge(self.levels(features))
+        return self.predict(self.levels(features))
 
     def levels(self, features: list[Tensor]) -> list[Tensor]:
+        """The pyramid's maps with their context, finest first."""
         return [self.context(level) for level in self.pyramid(features)]
 
-    def judge(self, maps: list[Tensor]) -> Prediction:
-        logits, offsets = (
-            torch.cat([subnet(level).flatten(2) for level in maps], dim=2).transpose(1, 2).float()
-            for subnet in (self.classify, self.localise)
-        )
-        return Prediction(logits[..., 0], offsets, logits[..., 1:])
+    def predict(self, maps: list[Tensor]) -> Prediction:
+        """Run the two prediction heads over the levels, each `[batch, channels, side, side]`."""
+
+        def at_every_point(subnet: nn.Module) -> Tensor:
+            outputs = torch.cat([subnet(level).flatten(2) for level in maps], dim=2)
+            return outputs.transpose(1, 2).float()  # [batch, points, outputs]
+
+        logits = at_every_point(self.classify)
+        return Prediction(logits[..., 0], at_every_point(self.localise), logits[..., 1:])
 
 
 class AfpNet(nn.Module):
+    """The anchor-free polyp detector of Wang et al."""
+
     def __init__(self, recipe: DetectorRecipe, classes: int) -> None:
         super().__init__()
         self.one_stage = recipe.one_stage
@@ -129,11 +138,17 @@ class AfpNet(nn.Module):
     def own_grid(self) -> Grid:
         return Grid(*(getattr(self, name) for name in Grid._fields))
 
-    def predict(self, images: Tensor) -> Any:
-        return self.head(self.backbone(images))
+    def predict(self, images: Tensor) -> Prediction:
+        prediction: Prediction = self.head(self.backbone(images))
+        return prediction
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        """Each point's box (as shares of the image) and score; if one-stage, its classes too."""
+        """From uint8 BGR `[batch, size, size, 3]`.
+
+        Returns:
+            Boxes `[batch, points, 4]` in shares of the image, and scores `[batch, points]`. A
+            one-stage detector adds class probabilities `[batch, points, classes]`.
+        """
         logits, offsets, class_logits = self.predict(images)
         found = decode(offsets, self.own_grid), logits.sigmoid()
         return (*found, class_logits.softmax(dim=2)) if self.one_stage else found

@@ -28,7 +28,8 @@ class Refinement(nn.Module):
     def forward(self, images: Tensor, targets: Targets, masks: Tensor) -> tuple[Prediction, Tensor]:
         """The prediction and the added loss. `masks` is `[batch, 1, size, size]`, from 0 to 1."""
         maps = self.network.head.levels(self.network.backbone(images))
-        prediction = self.network.head.judge(maps)
+        prediction = self.network.head.predict(maps)
+        # The share of each point's cell that a polyp covers.
         covers = [F.adaptive_avg_pool2d(masks, level.shape[-1]) for level in maps]
         outlining = [
             mask_loss(self.segment(level).float(), cover)
@@ -41,7 +42,8 @@ class Refinement(nn.Module):
 
 def mask_loss(logits: Tensor, cover: Tensor) -> Tensor:
     """Cross-entropy, and Dice's loss, in which a small polyp counts as much as a large one."""
-    found, truth = logits.sigmoid().flatten(1), cover.flatten(1)
+    found = logits.sigmoid().flatten(1)
+    truth = cover.flatten(1)
     dice = (2 * (found * truth).sum(dim=1) + 1) / ((found + truth).sum(dim=1) + 1)
     missed = ((1 - dice) * truth.any(dim=1)).mean()
     return F.binary_cross_entropy_with_logits(logits, cover) + _DICE_WEIGHT * missed
@@ -50,7 +52,9 @@ def mask_loss(logits: Tensor, cover: Tensor) -> Tensor:
 def peak_loss(logits: Tensor, positive: Tensor, background: Tensor) -> Tensor:
     """Cross-entropy of each frame's highest score on a polyp, and of its highest elsewhere.
 
-    One point is enough for a false box, and the focal loss gives it little weight.
+    One point is enough for a false box, and the focal loss gives it little weight. All three
+    arguments are `[batch, points]`.
     """
-    true, false = (logits.masked_fill(~part, _NEVER).amax(dim=1) for part in (positive, background))
-    return (F.softplus(-true) * positive.any(dim=1) + F.softplus(false)).mean()
+    best_true = logits.masked_fill(~positive, _NEVER).amax(dim=1)
+    worst_false = logits.masked_fill(~background, _NEVER).amax(dim=1)
+    return (F.softplus(-best_true) * positive.any(dim=1) + F.softplus(worst_false)).mean()

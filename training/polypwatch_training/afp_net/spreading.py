@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from polypwatch.boxes import iou
 from polypwatch.contract import Array
-from polypwatch.picture import Rect
+from polypwatch.picture.region import Rect
 from polypwatch_training.data.augment import Scene
 from polypwatch_training.data.outlines import bounds, ring, trace
 
@@ -22,22 +22,30 @@ def spread(host: Scene, rng: Generator) -> Scene:
 
     Some hosts get a blurred patch and no box, or the network would take any blur for a lesion.
     """
+    # Choose a place on lit wall that holds no polyp.
     side = len(host.image)
-    size = (np.minimum(rng.uniform(*_WIDTH) * rng.uniform(0.7, 1.2, 2), 0.95) * side).astype(int)
+    shares = np.minimum(rng.uniform(*_WIDTH) * rng.uniform(0.7, 1.2, 2), 0.95)
+    size = (shares * side).astype(int)
     corner = rng.integers(0, side - size + 1)
-    place, image = Rect(*corner.tolist(), *size.tolist()), host.image.copy()
-    under = place.crop(image)
-    cover = _outline(place, rng) * (under.max(axis=2) >= _DARKEST)
+    place = Rect(*corner.tolist(), *size.tolist())
+    image = host.image.copy()
+    wall = place.crop(image)
+    cover = _outline(place, rng) * (wall.max(axis=2) >= _DARKEST)
     if cover.mean() < 0.5 or iou(np.r_[corner, corner + size][None], host.xyxy).any():
         return host
-    light = cv2.GaussianBlur(under.astype(np.float32), (0, 0), side * rng.uniform(0.005, 0.015))
-    painted = light + rng.uniform(0.1, 0.6) * (under - light)
-    if is_lesion := rng.random() > _DECOY_SHARE:
+
+    # A lesion hides most of the wall's vessels, and keeps its light.
+    light = cv2.GaussianBlur(wall.astype(np.float32), (0, 0), side * rng.uniform(0.005, 0.015))
+    painted = light + rng.uniform(0.1, 0.6) * (wall - light)
+    is_lesion = rng.random() > _DECOY_SHARE
+    if is_lesion:
         shade = _granules(place, side * rng.uniform(0.035, 0.11), rng) + rng.uniform(0, 0.2)
         painted = painted * np.exp(shade[..., None] * _ABSORBED)
-    under[:] = (under + cover[..., None] * (painted - under)).clip(0, 255)
-    host, edge = host._replace(image=image), corner + trace(cover > 0.5) + 0.5
-    return host.with_polyp(ring(bounds(edge), edge)) if is_lesion else host
+    wall[:] = (wall + cover[..., None] * (painted - wall)).clip(0, 255)
+
+    scene = host._replace(image=image)
+    edge = corner + trace(cover > 0.5) + 0.5
+    return scene.with_polyp(ring(bounds(edge), edge)) if is_lesion else scene
 
 
 def _noise(place: Rect, cells: int, rng: Generator) -> Array:
@@ -53,17 +61,23 @@ def _outline(place: Rect, rng: Generator) -> Array:
 
 def _granules(place: Rect, width: float, rng: Generator) -> Array:
     """The log shading of low domes of about that width: Voronoi cells with broken grooves."""
+    # Warp and slant the plane, so that no cell has straight sides.
     y, x = (
         axis + width * (0.3 * _noise(place, 4, rng) + 0.045 * _noise(place, 24, rng))
         for axis in np.indices((place.height, place.width))
     )
     seeds = rng.uniform(0, place[2:], (int(place.width * place.height / width**2) + 2, 2))
-    squash, shear = rng.uniform(0.55, 1.6), rng.uniform(-0.6, 0.6)
+    squash = rng.uniform(0.55, 1.6)
+    shear = rng.uniform(-0.6, 0.6)
     slant = np.array([[squash, 0], [shear, 1]])
+
+    # A groove runs where the two nearest seeds are equally far.
     nearest, _ = KDTree(seeds @ slant).query(np.dstack([x, y]) @ slant, k=2)
     gap = (nearest[..., 1] - nearest[..., 0]) / width
     broken = np.clip(0.8 + 0.25 * _noise(place, 5, rng) + 0.22 * _noise(place, 20, rng), 0, 1.4)
     grooves = rng.uniform(0.25, 0.7) * broken * np.exp(-gap / rng.uniform(0.08, 0.25))
+
+    # Light the domes from one side, add pits, and sharpen as a video processor does.
     relief = cv2.GaussianBlur(np.sqrt(gap), (0, 0), width / 10)
     lit = width * np.tensordot(rng.normal(0, 0.025, 2), np.gradient(relief), 1)
     pits = rng.uniform(0, 0.05) * _noise(place, place.width // 2, rng)

@@ -52,6 +52,7 @@ class BayesianHead(nn.Module):
         self.output = ConcreteLinear(recipe.hidden, 2 * classes, recipe.bayesian)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """From `[batch, features]` to two tensors of `[batch, classes]`."""
         logits, log_variances = self.output(self.hidden(features).relu()).float().chunk(2, dim=1)
         return logits, log_variances
 
@@ -72,11 +73,16 @@ def aleatoric_loss(logits: Tensor, log_variances: Tensor, labels: Tensor) -> Ten
 
 
 class Classifier(nn.Module):
+    """The polyp classifier of Tian et al., on crops."""
+
     def __init__(self, recipe: ClassifierRecipe, classes: int) -> None:
         super().__init__()
         self.backbone = Backbone(recipe)
         self.head = BayesianHead(self.backbone.channels[-1], classes, recipe)
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        """The features alone. An exported dropout does nothing, so the server samples the head."""
+        """From uint8 BGR `[batch, size, size, 3]` to `[batch, features]`.
+
+        An exported dropout does nothing, so the head is left out, and the server samples it.
+        """
         return (self.backbone(images)[-1].mean(dim=(2, 3)),)

@@ -9,10 +9,16 @@ from torch import Tensor
 
 from polypwatch.contract import Array
 from polypwatch.errors import BadInputError
-from polypwatch_serving.novelty import Gaussian, Novelty, Shortfall, colour, white_light_signs
+from polypwatch_serving.cascade.novelty import (
+    Gaussian,
+    IlluminationScore,
+    Novelty,
+    colour,
+    white_light_signs,
+)
+from polypwatch_serving.cascade.views import polyp_view
+from polypwatch_serving.files.stills import read_image
 from polypwatch_serving.progress import track
-from polypwatch_serving.stills import read_image
-from polypwatch_serving.views import polyp_view
 from polypwatch_training.classifier.network import Classifier
 from polypwatch_training.data.augment import Scene, degrade, flip, recolour
 from polypwatch_training.data.manifest import Box, Frame
@@ -65,11 +71,14 @@ def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Nove
     Features are those of crops varied as in training, or compressed video would count as novel.
     The tint is the frame's own.
     """
-    polyps, rng = _polyps(frames), np.random.default_rng(0)
-    features, colours = [], []
+    polyps = _polyps(frames)
+    rng = np.random.default_rng(0)
+    features = []
+    colours = []
     for index in track(rng.permutation(len(polyps))[:_REFERENCE_CROPS].tolist(), "novelty"):
         frame, box = polyps[index]
-        crop = _varied_crop(image := read_image(frame.file), box, size, rng)
+        image = read_image(frame.file)
+        crop = _varied_crop(image, box, size, rng)
         features.append(network(torch.from_numpy(crop[None]))[0][0].numpy())
         colours.append(colour(polyp_view(image, np.array(box.xyxy), size)))
     return Novelty(
@@ -77,9 +86,9 @@ def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Nove
     )
 
 
-def fit_light(size: int, frames: Sequence[Frame]) -> Shortfall:
+def fit_light(size: int, frames: Sequence[Frame]) -> IlluminationScore:
     """From the diagnosed polyps alone: under any other light, the classifier has learnt nothing."""
     diagnosed = [(frame, box) for frame, box in _polyps(frames) if box.label]
     some = diagnosed[:: 1 + len(diagnosed) // _REFERENCE_CROPS]
     crops = (polyp_view(read_image(frame.file), np.array(box.xyxy), size) for frame, box in some)
-    return Shortfall.fit(np.stack([white_light_signs(crop) for crop in crops]))
+    return IlluminationScore.fit(np.stack([white_light_signs(crop) for crop in crops]))

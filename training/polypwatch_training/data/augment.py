@@ -1,6 +1,8 @@
 """Make frames look as if they came from another scope, screen, codec or distance."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -8,10 +10,11 @@ import numpy as np
 from numpy.random import Generator
 
 from polypwatch.boxes import areas
-from polypwatch.contract import Array
+from polypwatch.contract import MAX_SIDE, Array
 from polypwatch.imaging import resize
-from polypwatch.picture import Rect, find_picture
-from polypwatch_serving.stills import read_image
+from polypwatch.picture.region import Picture, Rect
+from polypwatch.picture.screen import find_picture
+from polypwatch_serving.files.stills import read_image
 from polypwatch_training.data.manifest import Frame
 from polypwatch_training.data.outlines import POINTS, bounds, ring
 
@@ -36,15 +39,21 @@ class Scene(NamedTuple):
 
 
 def load_scene(frame: Frame, classes: Sequence[str] = ()) -> Scene:
-    """A frame cropped to its picture, as the client crops it."""
+    """A frame cut to its picture, as the client cuts it."""
     image = read_image(frame.file)
-    whole = Rect(0, 0, image.shape[1], image.shape[0])
-    picture = whole if frame.is_crop else find_picture(image) or whole
+    picture = _picture_in(frame.file, frame.is_crop)
     boxes = frame.boxes or ()
     labels = [classes.index(box.label) if box.label in classes else NO_LABEL for box in boxes]
     rings = [ring(np.array(box.xyxy), box.corners) for box in boxes]
-    outlines = np.reshape(rings, (-1, POINTS, 2)) - picture[:2]
-    return Scene(picture.crop(image), outlines, np.array(labels, int))
+    outlines = np.reshape(rings, (-1, POINTS, 2)) - picture.rect[:2]
+    return Scene(picture.cut(image, MAX_SIDE), outlines, np.array(labels, int))
+
+
+@lru_cache(maxsize=20_000)  # training loads each frame many times
+def _picture_in(file: Path, is_crop: bool) -> Picture:
+    image = read_image(file)
+    whole = Picture(Rect(0, 0, image.shape[1], image.shape[0]))
+    return whole if is_crop else find_picture(image) or whole
 
 
 def reframe(
@@ -66,15 +75,17 @@ def reframe(
 
 def turn(scene: Scene, rng: Generator) -> Scene:
     """Roll the scope, and tilt it a little."""
-    angle, limits = rng.uniform(-np.pi / 4, np.pi / 4), np.array(scene.image.shape[1::-1])
-    cos, sin = np.cos(angle), np.sin(angle)
-    matrix = np.array([[cos, -sin], [sin, cos]]) + rng.normal(0, 0.06, (2, 2))
+    limits = np.array(scene.image.shape[1::-1])
+    angle = rng.uniform(-np.pi / 4, np.pi / 4)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    matrix = rotation + rng.normal(0, 0.06, (2, 2))
     middle = (limits - 1) / 2
     image = cv2.warpAffine(scene.image, np.c_[matrix, middle - matrix @ middle], limits.tolist())
     return _in_view(image, (scene.outlines - limits / 2) @ matrix.T + limits / 2, scene.labels)
 
 
 def _in_view(image: Array, outlines: Array, labels: Array) -> Scene:
+    """Cut the outlines to the image, and drop the polyps of which little is left."""
     visible = np.clip(outlines, 0, image.shape[1::-1])
     kept = areas(bounds(visible)) > _LEAST_VISIBLE * areas(bounds(outlines))
     return Scene(image, visible[kept], labels[kept])
@@ -84,7 +95,9 @@ def mosaic(scenes: Sequence[Scene], size: int, rng: Generator) -> Scene:
     """Four frames in one, which makes their polyps as small as distant ones."""
     x, y = rng.integers(size * 3 // 8, size * 5 // 8, 2)
     tiles = [(0, 0, x, y), (x, 0, size - x, y), (0, y, x, size - y), (x, y, size - x, size - y)]
-    image, outlines, labels = np.zeros((size, size, 3), np.uint8), [], []
+    image = np.zeros((size, size, 3), np.uint8)
+    outlines = []
+    labels = []
     for scene, tile in zip(scenes, map(Rect._make, tiles), strict=True):
         part = flip(reframe(scene, tile.width, tile.height, (1.05, 1.6), rng), rng)
         tile.crop(image)[:] = part.image
@@ -95,14 +108,18 @@ def mosaic(scenes: Sequence[Scene], size: int, rng: Generator) -> Scene:
 
 def flip(scene: Scene, rng: Generator) -> Scene:
     """Any of the mirrorings, and for a square the transposition too."""
-    image, outlines = scene.image, scene.outlines
+    image = scene.image
+    outlines = scene.outlines
     height, width = image.shape[:2]
     if rng.random() < 0.5:
-        image, outlines = cv2.flip(image, 1), outlines * (-1, 1) + (width, 0)
+        image = cv2.flip(image, 1)
+        outlines = outlines * (-1, 1) + (width, 0)
     if rng.random() < 0.5:
-        image, outlines = cv2.flip(image, 0), outlines * (1, -1) + (0, height)
+        image = cv2.flip(image, 0)
+        outlines = outlines * (1, -1) + (0, height)
     if width == height and rng.random() < 0.5:
-        image, outlines = cv2.transpose(image), outlines[..., ::-1]
+        image = cv2.transpose(image)
+        outlines = outlines[..., ::-1]
     return Scene(image, outlines, scene.labels)
 
 
@@ -112,7 +129,8 @@ def add_inset(scene: Scene, rng: Generator) -> Scene:
     In the public data a black box comes only with polyps, and a network would learn just that.
     """
     height, width = scene.image.shape[:2]
-    right, top = int(width * rng.uniform(0.15, 0.36)), int(height * rng.uniform(0.68, 0.8))
+    right = int(width * rng.uniform(0.15, 0.36))
+    top = int(height * rng.uniform(0.68, 0.8))
     hides_a_polyp = ((scene.xyxy[:, 0] < right) & (scene.xyxy[:, 3] > top)).any()
     if rng.random() > 0.3 or hides_a_polyp:
         return scene

@@ -15,7 +15,7 @@ from polypwatch_training.data.augment import load_scene
 from polypwatch_training.data.manifest import Frame, Manifest
 
 _SIDE = 32
-_SAME = 0.95  # the correlation of two signatures from which they are one picture
+_SAME = 0.95  # the correlation of two fingerprints from which they are one picture
 _CHUNK = 1024
 
 
@@ -29,37 +29,49 @@ class Findings:
 
 
 def check(manifest: Manifest) -> Findings:
+    """Read every frame that is in use."""
     frames = [frame for frame in manifest.frames if frame.split != "unused"]
-    errors, readable, signatures = shared_groups(manifest), [], []
+    errors = shared_patients(manifest)
+    readable = []
+    fingerprints = []
     for frame in track(frames, "frames"):
         try:
-            signatures.append(_signature(load_scene(frame).image))
+            fingerprints.append(_fingerprint(load_scene(frame).image))
             readable.append(frame)
         except BadInputError as error:
             errors.append(str(error))
     if readable:
-        errors += _leaks(readable, np.stack(signatures))
+        errors += _duplicates_across_splits(readable, np.stack(fingerprints))
     return Findings(_counts(manifest.frames), errors, _warnings(frames), readable)
 
 
-def shared_groups(manifest: Manifest) -> list[str]:
-    splits = defaultdict(set)
+def shared_patients(manifest: Manifest) -> list[str]:
+    """A line for each patient who is in two splits, within one source or across sources."""
+    places: dict[str, dict[tuple[str, str], Frame]] = defaultdict(dict)
     for frame in manifest.frames:
         if frame.split and frame.split != "unused":
-            splits[frame.source, frame.group].add(frame.split)
-    return [
-        f"patient {group} of {source} is in {' and '.join(sorted(found))}"
-        for (source, group), found in splits.items()
-        if len(found) > 1
-    ]
+            places[frame.patient][frame.split, frame.source] = frame
+    leaks = []
+    for found in places.values():
+        splits = sorted({split for split, _ in found})
+        # Two sources may well have files of one name, which says nothing of their patients.
+        if len(splits) > 1 and not all(frame.is_own_group for frame in found.values()):
+            group = next(iter(found.values())).group
+            sources = " and ".join(sorted({source for _, source in found}))
+            leaks.append(f"patient {group} of {sources} is in {' and '.join(splits)}")
+    return leaks
 
 
-def refuse_shared_groups(manifest: Manifest) -> None:
-    if leaks := shared_groups(manifest):
-        raise BadInputError(f"{leaks[0]}: a patient must lie on one side of a split")
+def refuse_shared_patients(manifest: Manifest) -> None:
+    leaks = shared_patients(manifest)
+    if leaks:
+        raise BadInputError(
+            f"{leaks[0]}: a patient must lie on one side of a split. If these are two people, "
+            "give them different ids"
+        )
 
 
-def _signature(image: Array) -> Array:
+def _fingerprint(image: Array) -> Array:
     """The picture's middle, less its lighting: it survives resizing and compression."""
     height, width = image.shape[:2]
     middle = image[height // 6 : -height // 6, width // 6 : -width // 6]
@@ -69,14 +81,15 @@ def _signature(image: Array) -> Array:
     return np.asarray(detail / max(float(np.linalg.norm(detail)), 1e-3))
 
 
-def _leaks(frames: Sequence[Frame], signatures: Array) -> list[str]:
+def _duplicates_across_splits(frames: Sequence[Frame], fingerprints: Array) -> list[str]:
     splits = np.array([frame.split or "" for frame in frames])
     leaks = []
     for start in range(0, len(frames), _CHUNK):
         rows = slice(start, start + _CHUNK)
-        same = (signatures[rows] @ signatures.T >= _SAME) & (splits[rows, None] < splits)
+        same = (fingerprints[rows] @ fingerprints.T >= _SAME) & (splits[rows, None] < splits)
         for row in np.flatnonzero(same.any(axis=1)):
-            first, second = frames[start + row], frames[same[row].argmax()]
+            first = frames[start + row]
+            second = frames[same[row].argmax()]
             leaks.append(
                 f"duplicate across splits: {first.file} ({first.split}) "
                 f"and {second.file} ({second.split})"

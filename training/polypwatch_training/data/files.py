@@ -30,19 +30,28 @@ class FileIndex:
             self._by_stem[file.stem.lower()].append(file)
 
     def find(self, name: str, where: str, near: Path | None = None) -> Path:
+        """The one file that fits `name` best.
+
+        Args:
+            name: As a label file spells it, perhaps with the folders of another machine.
+            where: The place in that file, for errors.
+            near: Of files that fit equally well, the nearest to this one is taken.
+        """
         wanted = PureWindowsPath(name.lower())
-        found = self._by_stem.get(wanted.name) or self._by_stem.get(wanted.stem)
-        if not found:
+        candidates = self._by_stem.get(wanted.name) or self._by_stem.get(wanted.stem)
+        if not candidates:
             raise BadInputError(f"{where}: there is no image {name}")
 
         def likeness(file: Path) -> tuple[int, bool]:
+            """How many folders agree, counted from the file upwards, and whether its name does."""
             folders = zip(file.parts[-2::-1], wanted.parts[-2::-1], strict=False)
             shared = takewhile(lambda pair: pair[0].lower() == pair[1], folders)
             return len(list(shared)), file.name.lower() == wanted.name
 
-        best = max(map(likeness, found))
-        found = [file for file in found if likeness(file) == best]
-        found = nearest(found, near) if near else found
+        best = max(map(likeness, candidates))
+        found = [file for file in candidates if likeness(file) == best]
+        if near:
+            found = nearest(found, near)
         if len(found) > 1:
             raise BadInputError(f"{where}: {name} could be {found[0]} or {found[1]}")
         return found[0]

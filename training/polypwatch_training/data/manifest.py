@@ -1,6 +1,7 @@
 """The manifest: every labelled frame of a site, whatever format it came in."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,12 +11,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from polypwatch.contract import XYXY, Array
-from polypwatch_serving.records import Record, load_versioned
+from polypwatch_serving.files.records import Record, load_versioned
+from polypwatch_serving.files.whole import write_text
 
 FORMAT_VERSION = 2  # version 1 lacks only outlines
 
 Split = Literal["train", "val", "test", "unused"]
-Quality = Literal["clear", "feces", "water", "blur"]
+Quality = Literal["clear", "feces", "water", "blur", "outside"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 QUALITIES: tuple[Quality, ...] = get_args(Quality)
 
@@ -53,6 +55,16 @@ class Frame(Record):
     """The image is a cut-out of one polyp, so it serves only the classifier."""
 
     @property
+    def patient(self) -> str:
+        """The group's name, which is the same in every source however its id was typed."""
+        return " ".join(unicodedata.normalize("NFKC", self.group).casefold().split())
+
+    @property
+    def is_own_group(self) -> bool:
+        """No patient was given, so the group is named after the file."""
+        return self.file.with_suffix("").as_posix().endswith(f"/{self.group}")
+
+    @property
     def has_polyp(self) -> bool | None:
         if self.is_crop:
             return None
@@ -66,6 +78,10 @@ class Frame(Record):
     @property
     def is_obscured(self) -> bool | None:
         return {"clear": False, "feces": True, "water": True}.get(self.quality or "")
+
+    @property
+    def is_outside(self) -> bool:
+        return self.quality == "outside"
 
     @property
     def xyxy(self) -> Array:
@@ -97,12 +113,9 @@ class Manifest(Record):
     def save(self, path: Path) -> None:
         """Paths are stored relative to the manifest, so that the two can move together."""
         folder = path.resolve().parent
-        folder.mkdir(parents=True, exist_ok=True)
         frames = (f.replace(file=Path(os.path.relpath(f.file, folder))) for f in self.frames)
         text = self.replace(frames=tuple(frames)).model_dump_json(indent=1, exclude_none=True)
-        draft = path.with_name(path.name + ".part")
-        draft.write_text(text + "\n", encoding="utf-8")
-        draft.replace(path)
+        write_text(path, text + "\n")
 
 
 def count_by_source(frames: Iterable[Frame]) -> dict[str, int]:

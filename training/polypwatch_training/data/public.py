@@ -6,22 +6,33 @@ from functools import partial
 from pathlib import Path
 
 from polypwatch.errors import BadInputError
-from polypwatch_training.data.classes import import_classes
-from polypwatch_training.data.importing import Import
+from polypwatch_training.data.importers.classes import FRAME_LABELS, import_classes
+from polypwatch_training.data.importers.common import Import
+from polypwatch_training.data.importers.masks import import_masks
 from polypwatch_training.data.manifest import Frame, Manifest
-from polypwatch_training.data.masks import import_masks
 from polypwatch_training.data.splits import apply_table, row_labels
 from polypwatch_training.data.tables import read_table
 
+_import_plain_masks = partial(import_masks, colours={})
 _SETS: dict[str, Callable[[Import], None]] = {
-    "kvasir-seg": partial(import_masks, colours={}),
-    "cvc-clinicdb": partial(import_masks, colours={}),
+    "kvasir-seg": _import_plain_masks,
+    "cvc-clinicdb": _import_plain_masks,
     "bkai-neopolyp": partial(
         import_masks, colours={"red": "neoplastic", "green": "non_neoplastic"}
     ),
-    "polypgen": partial(import_masks, colours={}),
+    "polypgen": _import_plain_masks,
+    "polypgen-stills": _import_plain_masks,
     "polypgen-negatives": partial(import_classes, label="normal"),
     "gastrovision": import_classes,
+    "hyperkvasir": partial(import_classes, label="normal"),
+    "photographs": import_classes,
+}
+# HyperKvasir's classes. BBPS is the Boston bowel preparation score, on which 3 is clean.
+_LABELS = FRAME_LABELS | {
+    "bbps-0-1": FRAME_LABELS["feces"],
+    "impacted-stool": FRAME_LABELS["feces"],
+    "bbps-2-3": FRAME_LABELS["clear"],
+    "normal-cecum": FRAME_LABELS["clear"],
 }
 
 
@@ -37,18 +48,27 @@ def _load_public(root: Path) -> Manifest:
         if (root / name).is_dir():
             found = Import(root / name, name)
             importer(found)
-            listed = apply_table(found.frames, root / name / "index.csv")
-            frames |= {frame.file: frame for frame in listed if frame.split}
+            listed = apply_table(found.frames, root / name / "index.csv", _LABELS)
+            # These sets number their sequences alike, and share no patient by that.
+            named = (frame.replace(group=f"{name}/{frame.group}") for frame in listed)
+            frames |= {frame.file: frame for frame in named if frame.split}
             repairs += found.repairs
     if not frames:
         raise BadInputError(
             f"{root} has none of the public sets ({', '.join(_SETS)}); "
             "for your own data, give a manifest from `polypwatch data import`"
         )
-    if (qualities := root / "frame-quality" / "index.csv").is_file():
-        for where, row in read_table(qualities, ["file", "group", "split", "label"]):
-            if (file := Path(os.path.normpath(qualities.parent / row["file"]))).is_file():
-                labels = row_labels(row, where)
-                own = Frame(file=file, source="nerthus", **labels)
-                frames[file] = frames.get(file, own).replace(quality=labels.get("quality"))
+    _add_qualities(frames, root / "frame-quality" / "index.csv")
     return Manifest(frames=tuple(frames.values()), repairs=tuple(repairs))
+
+
+def _add_qualities(frames: dict[Path, Frame], table: Path) -> None:
+    """This table labels frames of the other sets, and brings Nerthus's as well."""
+    if not table.is_file():
+        return
+    for where, row in read_table(table, ["file", "group", "split", "label"]):
+        file = Path(os.path.normpath(table.parent.resolve() / row["file"]))
+        if file.is_file():
+            labels = row_labels(row, where)
+            frame = frames.get(file) or Frame(file=file, source="nerthus", **labels)
+            frames[file] = frame.replace(quality=labels.get("quality"))

@@ -9,11 +9,13 @@ import numpy as np
 
 from polypwatch.contract import Array
 from polypwatch.imaging import bound
-from polypwatch_serving.stills import read_image, write_image
+from polypwatch_serving.files.stills import read_image, write_image
 from polypwatch_training.data.manifest import Frame
 
-_TILE, _COLUMNS, _CAPTION = 200, 8, 18
-TRUE_BOX = (255, 255, 0)
+TRUE_BOX = (255, 255, 0)  # BGR
+_TILE = 200  # px
+_CAPTION = 18  # px
+_COLUMNS = 8
 
 
 def write_sheet(frames: Sequence[Frame], path: Path) -> None:
@@ -22,15 +24,14 @@ def write_sheet(frames: Sequence[Frame], path: Path) -> None:
     for frame in frames:
         rows[frame.source, frame.split or ""].append(frame)
     sheet = np.full((max(len(rows), 1) * (_TILE + _CAPTION), _COLUMNS * _TILE, 3), 32, np.uint8)
-    for row, (place, members) in enumerate(sorted(rows.items())):
+    for row, ((source, split), in_row) in enumerate(sorted(rows.items())):
         top = row * (_TILE + _CAPTION) + _CAPTION
-        _write(sheet, f"{' / '.join(place)}: {len(members)} frames", 4, top - 5)
-        for column, index in enumerate(
-            np.unique(np.linspace(0, len(members) - 1, _COLUMNS, dtype=int))
-        ):
-            tile = _tile(members[index])
-            sheet[top:, column * _TILE :][: tile.shape[0], : tile.shape[1]] = tile
-    path.parent.mkdir(parents=True, exist_ok=True)
+        _write(sheet, f"{source} / {split}: {len(in_row)} frames", 4, top - 5)
+        chosen = np.unique(np.linspace(0, len(in_row) - 1, _COLUMNS, dtype=int))
+        for column, index in enumerate(chosen):
+            tile = _tile(in_row[index])
+            left = column * _TILE
+            sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
     write_image(path, sheet)
 
 

@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Literal
 
 from polypwatch.errors import BadInputError
-from polypwatch_training.data.classes import import_classes
-from polypwatch_training.data.coco import import_coco
-from polypwatch_training.data.importing import Import
+from polypwatch_training.data.importers.classes import import_classes
+from polypwatch_training.data.importers.coco import import_coco
+from polypwatch_training.data.importers.common import Import
+from polypwatch_training.data.importers.masks import import_masks
+from polypwatch_training.data.importers.voc import import_voc
+from polypwatch_training.data.importers.yolo import import_yolo
 from polypwatch_training.data.manifest import Frame, Manifest
-from polypwatch_training.data.masks import import_masks
-from polypwatch_training.data.splits import apply_table, group_by_pattern, split_by_group
-from polypwatch_training.data.voc import import_voc
-from polypwatch_training.data.yolo import import_yolo
+from polypwatch_training.data.splits import apply_table, group_by_pattern, split_by_patient
 
 
 @dataclass(frozen=True)
 class Source:
+    """The arguments of `polypwatch data import`."""
+
     kind: Literal["masks", "coco", "yolo", "voc", "classes"]
     folder: Path
     name: str
@@ -42,10 +44,9 @@ def add_source(path: Path, source: Source) -> Import:
         frames = group_by_pattern(frames, found.folder, source.patient_pattern)
     if source.table:
         frames = apply_table(frames, source.table)
-    frames = split_by_group(frames, known=manifest.frames)
-    Manifest(frames=(*manifest.frames, *frames), repairs=(*manifest.repairs, *found.repairs)).save(
-        path
-    )
+    frames = split_by_patient(frames, known=manifest.frames)
+    repairs = (*manifest.repairs, *found.repairs)
+    Manifest(frames=(*manifest.frames, *frames), repairs=repairs).save(path)
     return found
 
 
@@ -59,7 +60,8 @@ def _read(source: Source) -> Import:
         "voc": import_voc,
         "classes": lambda into: import_classes(into, source.label),
     }
-    importers[source.kind](found := Import(source.folder, source.name))
+    found = Import(source.folder, source.name)
+    importers[source.kind](found)
     if not found.frames:
         raise BadInputError(
             f"{source.folder} holds no images with labels in the format {source.kind}"

@@ -1,4 +1,4 @@
-"""Detection figures: AFP-Net's counts, COCO's mAP, and recall by size."""
+"""Detection metrics: AFP-Net's counts, COCO's mAP, and recall by size."""
 
 import contextlib
 import io
@@ -20,22 +20,31 @@ def match(truth: Array, xyxy: Array) -> tuple[Array, Array]:
     """Which true boxes hold a predicted centre, and which predictions lie in none.
 
     A centre that lies in several true boxes finds only one: the nearest that is still open.
+
+    Args:
+        truth: `[polyps, 4]`.
+        xyxy: `[predictions, 4]`, by falling score.
     """
     centre = centres(xyxy)[:, None]
     inside = ((centre >= truth[:, :2]) & (centre <= truth[:, 2:])).all(axis=2)
     distance = np.linalg.norm(centre - centres(truth), axis=2)
     found = np.zeros(len(truth), bool)
-    for holds, away in zip(inside, distance, strict=True):
-        if (open_boxes := holds & ~found).any():
-            found[np.where(open_boxes, away, np.inf).argmin()] = True
+    for holds_centre, distances in zip(inside, distance, strict=True):
+        is_open = holds_centre & ~found
+        if is_open.any():
+            found[np.where(is_open, distances, np.inf).argmin()] = True
     return found, ~inside.any(axis=1)
 
 
 def counts(observations: Sequence[Observation], min_score: float) -> Array:
     """True positives, false positives and false negatives of each frame: `[frames, 3]`."""
-    matches = (match(o.truth, o.xyxy[o.scores >= min_score]) for o in observations)
+    matches = (_match_above(seen, min_score) for seen in observations)
     rows = [(found.sum(), false.sum(), (~found).sum()) for found, false in matches]
     return np.array(rows, int).reshape(-1, 3)
+
+
+def _match_above(seen: Observation, min_score: float) -> tuple[Array, Array]:
+    return match(seen.truth, seen.xyxy[seen.scores >= min_score])
 
 
 def precision(rows: Array) -> float:
@@ -59,8 +68,8 @@ def found_by_size(
     observations: Sequence[Observation], min_score: float
 ) -> tuple[Array, dict[str, Array]]:
     """Whether each true box was found, and whether it lies in each band."""
-    found = np.concatenate([match(o.truth, o.xyxy[o.scores >= min_score])[0] for o in observations])
-    share = np.concatenate([areas(o.truth) for o in observations])
+    found = np.concatenate([_match_above(seen, min_score)[0] for seen in observations])
+    share = np.concatenate([areas(seen.truth) for seen in observations])
     return found, {name: (share >= low) & (share < high) for name, (low, high) in SIZES.items()}
 
 
@@ -81,11 +90,11 @@ def coco_map(observations: Sequence[Observation]) -> tuple[float, float]:
         coco.createIndex()
         return coco
 
-    truth = [(i, box, 1.0) for i, o in enumerate(observations) for box in o.truth]
+    truth = [(index, box, 1.0) for index, seen in enumerate(observations) for box in seen.truth]
     found = [
-        (i, box, float(score))
-        for i, o in enumerate(observations)
-        for box, score in zip(o.xyxy, o.scores, strict=True)
+        (index, box, float(score))
+        for index, seen in enumerate(observations)
+        for box, score in zip(seen.xyxy, seen.scores, strict=True)
     ]
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(dataset(truth), dataset(found), "bbox")

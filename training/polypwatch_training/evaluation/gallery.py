@@ -1,7 +1,7 @@
 """Pictures of the worst errors."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -10,8 +10,8 @@ import numpy as np
 from polypwatch.boxes import areas
 from polypwatch.contract import Array
 from polypwatch.imaging import bound
-from polypwatch_serving.uncertainty import diagnose
-from polypwatch_serving.weights import WeightsInfo
+from polypwatch_serving.cascade.uncertainty import diagnose
+from polypwatch_serving.weights.format import WeightsInfo
 from polypwatch_training.data.augment import load_scene
 from polypwatch_training.data.sheet import TRUE_BOX
 from polypwatch_training.evaluation.detection import match
@@ -28,47 +28,60 @@ class _Error(NamedTuple):
 
 
 def worst_errors(
-    seen: Sequence[Observation], info: WeightsInfo
+    observations: Sequence[Observation], info: WeightsInfo
 ) -> dict[str, list[tuple[str, str]]]:
     """Captions and data URLs, by the kind of error. No group appears twice under one kind."""
-    calibration = info.calibration
-    missed, false_boxes, stopped, wrong = [], [], [], []
-    for o in seen:
-        kept = o.scores >= calibration.min_score
-        found, false = match(o.truth, o.xyxy[kept])
-        if o.frame.is_boxed and not found.all():
-            size = float(areas(o.truth[~found]).max())
-            missed.append(_Error(size, f"{size:.0%} of the picture", o))
-        if o.frame.is_boxed and false.any():
-            score = float(o.scores[kept][false].max())
-            false_boxes.append(_Error(score, f"score {score:.2f}", o))
-        if o.frame.has_polyp and (gate := o.gate(calibration)):
-            stopped.append(_Error(float(o.scores.max(initial=0)), f"stopped as {gate}", o))
-        for polyp in o.polyps:
-            probabilities = diagnose(polyp.evidence, calibration).probabilities
-            said, confidence = info.classes[probabilities.argmax()], float(probabilities.max())
-            if polyp.label in info.classes and said != polyp.label:
-                wrong.append(
-                    _Error(confidence, f"{polyp.label} called {said}, {confidence:.0%}", o)
-                )
     kinds = {
-        "Largest polyps that the detector missed": missed,
-        "Surest false boxes": false_boxes,
-        "Polyp frames that a gate stopped": stopped,
-        "Surest wrong diagnoses": wrong,
+        "Largest polyps that the detector missed": _missed,
+        "Most confident false boxes": _false_boxes,
+        "Polyp frames that a gate stopped": _stopped,
+        "Most confident wrong diagnoses": _wrong_diagnoses,
     }
-    return {
-        title: _worst(errors, calibration.min_score) for title, errors in kinds.items() if errors
-    }
+    gallery = {}
+    for title, errors_in in kinds.items():
+        errors = [error for seen in observations for error in errors_in(seen, info)]
+        if errors:
+            gallery[title] = _worst(errors, info.calibration.min_score)
+    return gallery
+
+
+def _missed(seen: Observation, info: WeightsInfo) -> Iterator[_Error]:
+    is_found, _ = match(seen.truth, seen.xyxy[seen.scores >= info.calibration.min_score])
+    if seen.frame.is_boxed and not is_found.all():
+        size = float(areas(seen.truth[~is_found]).max())
+        yield _Error(size, f"{size:.0%} of the picture", seen)
+
+
+def _false_boxes(seen: Observation, info: WeightsInfo) -> Iterator[_Error]:
+    kept = seen.scores >= info.calibration.min_score
+    _, is_false = match(seen.truth, seen.xyxy[kept])
+    if seen.frame.is_boxed and is_false.any():
+        score = float(seen.scores[kept][is_false].max())
+        yield _Error(score, f"score {score:.2f}", seen)
+
+
+def _stopped(seen: Observation, info: WeightsInfo) -> Iterator[_Error]:
+    gate = seen.gate(info.calibration)
+    if seen.frame.has_polyp and gate:
+        yield _Error(float(seen.scores.max(initial=0)), f"stopped as {gate}", seen)
+
+
+def _wrong_diagnoses(seen: Observation, info: WeightsInfo) -> Iterator[_Error]:
+    for polyp in seen.polyps:
+        probabilities = diagnose(polyp.evidence, info.calibration).probabilities
+        predicted = info.classes[probabilities.argmax()]
+        confidence = float(probabilities.max())
+        if polyp.label in info.classes and predicted != polyp.label:
+            yield _Error(confidence, f"{polyp.label} called {predicted}, {confidence:.0%}", seen)
 
 
 def _worst(errors: list[_Error], min_score: float) -> list[tuple[str, str]]:
-    by_group: dict[tuple[str, str], _Error] = {}
+    by_patient: dict[str, _Error] = {}
     for error in sorted(errors, key=lambda error: -error.badness):
-        by_group.setdefault((error.seen.frame.source, error.seen.frame.group), error)
+        by_patient.setdefault(error.seen.frame.patient, error)
     return [
-        (f"{caption} ({o.frame.source}, {o.frame.file.name})", _picture(o, min_score))
-        for _, caption, o in list(by_group.values())[:_EACH]
+        (f"{caption} ({seen.frame.source}, {seen.frame.file.name})", _picture(seen, min_score))
+        for _, caption, seen in list(by_patient.values())[:_EACH]
     ]
 
 
@@ -76,9 +89,8 @@ def _picture(seen: Observation, min_score: float) -> str:
     image = bound(load_scene(seen.frame).image, 280).copy()
     _draw(image, seen.truth, TRUE_BOX, 1)
     _draw(image, seen.xyxy[seen.scores >= min_score], _FOUND_BOX, 3)
-    return (
-        "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", image)[1].data).decode()
-    )
+    _, jpeg = cv2.imencode(".jpg", image)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.data).decode()
 
 
 def _draw(image: Array, xyxy: Array, colour: tuple[int, int, int], thickness: int) -> None:

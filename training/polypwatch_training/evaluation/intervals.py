@@ -1,4 +1,4 @@
-"""Figures with 95% bootstrap intervals. Whole groups are resampled: their frames are alike."""
+"""Metrics with 95% bootstrap intervals. Whole groups are resampled: their frames are alike."""
 
 from collections.abc import Callable, Sequence
 from typing import TypedDict
@@ -25,7 +25,8 @@ def estimate(statistic: Callable[..., float], frames: Sequence[Frame], *columns:
         return point(np.nan)
     names, group = np.unique([f"{f.source}/{f.group}" for f in frames], return_inverse=True)
     rows = [np.flatnonzero(group == index) for index in range(len(names))]
-    result, values = point(statistic(*columns)), []
+    result = point(statistic(*columns))
+    values = []
     for draw in np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, len(rows))):
         chosen = np.concatenate([rows[index] for index in draw])
         values.append(statistic(*(column[chosen] for column in columns)))
@@ -35,6 +36,7 @@ def estimate(statistic: Callable[..., float], frames: Sequence[Frame], *columns:
 
 
 def point(value: float) -> Estimate:
+    """An estimate with no interval."""
     return {"value": None if np.isnan(value) else round(float(value), 4), "low": None, "high": None}
 
 
@@ -42,10 +44,16 @@ def share(flags: Array) -> float:
     return float(flags.mean()) if len(flags) else np.nan
 
 
+def share_among(flags: Array, chosen: Array) -> float:
+    return share(flags[chosen])
+
+
 def auc(is_positive: Array, scores: Array) -> float:
     """The chance that a positive outscores a negative. Quick enough to bootstrap."""
-    positives, negatives = scores[is_positive], np.sort(scores[~is_positive])
+    positives = scores[is_positive]
+    negatives = np.sort(scores[~is_positive])
     if not len(positives) or not len(negatives):
         return np.nan
+    # A tie counts as a half.
     beaten = sum(np.searchsorted(negatives, positives, side).mean() for side in ("left", "right"))
     return float(beaten / (2 * len(negatives)))

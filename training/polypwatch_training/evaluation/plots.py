@@ -1,4 +1,4 @@
-"""The report's plots. Each takes the figures of one or more sets of weights."""
+"""The report's plots. Each takes the metrics of one or more sets of weights."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,11 +27,11 @@ def plots(results: Results) -> dict[str, str]:
 
 def _sizes(axes: Axes, results: Results) -> None:
     for name, result in results.items():
-        figures = result["cascade"].get(ALL, {})
+        metrics = result["cascade"].get(ALL, {})
         bands = {
-            k[8:]: v["value"]
-            for k, v in figures.items()
-            if k.startswith("recall, ") and v["value"] is not None
+            title.removeprefix("recall, "): metric["value"]
+            for title, metric in metrics.items()
+            if title.startswith("recall, ") and metric["value"] is not None
         }
         if bands:
             axes.plot(list(bands), list(bands.values()), "o-", label=name)
@@ -52,14 +52,16 @@ def _coverage(axes: Axes, results: Results) -> None:
         if result["diagnosis"]:
             rows = result["diagnosis"]["coverage"]
             for key, title, style in (("accuracy", "accuracy", "o-"), ("ap", "AP", "s--")):
-                values = [row["coverage"] for row in rows], [row[key] for row in rows]
-                axes.plot(*values, style, color=f"C{index}", label=f"{name}: {title}")
-    axes.set(xlabel="share of polyps kept, surest first")
+                coverages = [row["coverage"] for row in rows]
+                values = [row[key] for row in rows]
+                axes.plot(coverages, values, style, color=f"C{index}", label=f"{name}: {title}")
+    axes.set(xlabel="coverage: the share of polyps that get a diagnosis")
 
 
 def _reliability(axes: Axes, results: Results) -> None:
     for name, result in results.items():
-        if diagnosis := result["diagnosis"]:
+        diagnosis = result["diagnosis"]
+        if diagnosis:
             count, confidence, accuracy = np.array(diagnosis["reliability"]).T
             ece, mce = (diagnosis["figures"][key]["value"] for key in ("ECE", "MCE"))
             axes.plot(confidence, accuracy, label=f"{name}: ECE {ece:.3f}, MCE {mce:.3f}")

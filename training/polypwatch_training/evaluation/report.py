@@ -7,7 +7,8 @@ from typing import Any
 
 import jinja2
 
-from polypwatch_serving.stages import Stages
+from polypwatch_serving.cascade.stages import Stages
+from polypwatch_serving.files.whole import write_text
 from polypwatch_training.data.manifest import Frame
 from polypwatch_training.evaluation.gallery import worst_errors
 from polypwatch_training.evaluation.measuring import measure
@@ -22,46 +23,47 @@ def evaluate(
     candidates: Mapping[str, Stages], frames: Sequence[Frame], split: str, out: Path, gallery: bool
 ) -> Path:
     """Returns the page. Several candidates stand side by side in it."""
-    results, errors = {}, {}
+    results = {}
+    errors = {}
     for name, stages in candidates.items():
-        seen = observe(stages, frames)
-        results[name] = {"model_version": stages.version} | measure(seen, stages.info)
-        errors[name] = worst_errors(seen, stages.info) if gallery else {}
+        observations = observe(stages, frames)
+        results[name] = {"model_version": stages.version} | measure(observations, stages.info)
+        errors[name] = worst_errors(observations, stages.info) if gallery else {}
     content = {"format_version": FORMAT_VERSION, "split": split, "weights": results}
-    (out / "evaluation.json").write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
+    write_text(out / "evaluation.json", json.dumps(content, indent=1, allow_nan=False) + "\n")
+
     loader = jinja2.PackageLoader("polypwatch_training.evaluation")
-    html = (
-        jinja2.Environment(loader=loader, autoescape=True)
-        .get_template("evaluation.html")
-        .render(
-            split=split,
-            results=results,
-            tables=_tables(results),
-            plots=plots(results),
-            errors=errors,
-        )
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("evaluation.html")
+    html = template.render(
+        split=split, results=results, tables=_tables(results), plots=plots(results), errors=errors
     )
-    (page := out / "evaluation.html").write_text(html, encoding="utf-8", errors="replace")
+    page = out / "evaluation.html"
+    write_text(page, html)
     return page
 
 
 def _tables(results: Mapping[str, dict[str, Any]]) -> dict[str, Table]:
+    """Turn the results inside out, so that each cell holds every candidate's value."""
     tables: dict[str, Table] = {}
     for name, result in results.items():
-        parts = {
-            "Detector alone": result["detector"],
-            "Whole cascade": result["cascade"],
-            "Gates": result["gates"],
-        }
-        if diagnosis := result["diagnosis"]:
-            parts["Diagnosis, on true boxes"] = {
-                f"{diagnosis['polyps']} polyps": diagnosis["figures"]
-            }
-            parts |= {f"Is it {label}?": part for label, part in diagnosis["classes"].items()}
-        for title, columns in parts.items():
-            for column, figures in columns.items():
-                for row, figure in figures.items():
-                    tables.setdefault(title, {}).setdefault(row, {}).setdefault(column, {})[
-                        name
-                    ] = figure
+        for title, columns in _sections(result).items():
+            for column, metrics in columns.items():
+                for row, metric in metrics.items():
+                    cells = tables.setdefault(title, {}).setdefault(row, {})
+                    cells.setdefault(column, {})[name] = metric
     return tables
+
+
+def _sections(result: dict[str, Any]) -> dict[str, Any]:
+    sections = {
+        "Detector alone": result["detector"],
+        "Whole cascade": result["cascade"],
+        "Gates": result["gates"],
+    }
+    diagnosis = result["diagnosis"]
+    if diagnosis:
+        sections["Diagnosis, on true boxes"] = {
+            f"{diagnosis['polyps']} polyps": diagnosis["figures"]
+        }
+        sections |= {f"Is it {label}?": part for label, part in diagnosis["classes"].items()}
+    return sections

@@ -19,10 +19,13 @@ class Encoding(NamedTuple):
 
 
 class Encoder(nn.Module):
+    """The paper's own encoder flattens its last map. A pretrained backbone's is pooled."""
+
     def __init__(self, recipe: FsadRecipe) -> None:
         super().__init__()
         self.backbone = Backbone(recipe)
-        channels, side = self.backbone.channels[-1], self.backbone.sides[-1]
+        channels = self.backbone.channels[-1]
+        side = self.backbone.sides[-1]
         self.pools = recipe.backbone != "conv4"
         self.project: nn.Module
         if self.pools:
@@ -43,6 +46,8 @@ class Encoder(nn.Module):
 
 
 class FsadNet(nn.Module):
+    """Scores how unlike a normal frame each frame is."""
+
     def __init__(self, recipe: FsadRecipe) -> None:
         super().__init__()
         self.encoder = Encoder(recipe)

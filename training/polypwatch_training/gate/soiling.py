@@ -10,7 +10,7 @@ from polypwatch.contract import Array
 def soil(image: Array, rng: Generator, cover: float) -> Array:
     """Cover about the share `cover` of a square BGR image, lit as the tissue beneath was lit."""
     size = len(image)
-    field = _noise(size, 4, rng) + 0.3 * _noise(size, 12, rng)
+    field = smooth_noise(size, 4, rng) + 0.3 * smooth_noise(size, 12, rng)
     softness = rng.uniform(0.05, 0.6)
     alpha = np.clip((field - np.quantile(field, 1 - cover)) / softness + 0.5, 0, 1)[..., None]
     paint = (_stool, _stool, _foam, _water)[rng.integers(4)](image, rng)
@@ -19,15 +19,17 @@ def soil(image: Array, rng: Generator, cover: float) -> Array:
     return np.asarray(np.clip(image * (1 - alpha) + paint * light * alpha, 0, 255), np.uint8)
 
 
-def _noise(size: int, cells: int, rng: Generator) -> Array:
+def smooth_noise(size: int, cells: int, rng: Generator) -> Array:
+    """A square of `size` px with about `cells` ups and downs a side, and a deviation near 1."""
     coarse = rng.normal(size=(cells, cells)).astype(np.float32)
     return cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC)
 
 
 def _stool(image: Array, rng: Generator) -> Array:
-    size, red = len(image), rng.uniform(110, 225)
+    size = len(image)
+    red = rng.uniform(110, 225)
     colour = red * np.array([rng.uniform(0.02, 0.35), rng.uniform(0.58, 0.9), 1])
-    lumps = _noise(size, 8, rng) + rng.uniform(0, 1) * _noise(size, 32, rng)
+    lumps = smooth_noise(size, 8, rng) + rng.uniform(0, 1) * smooth_noise(size, 32, rng)
     clarity = rng.uniform(0, 0.35)  # liquid stool lets the wall shine through
     return np.asarray((1 - clarity) * colour * (1 + 0.12 * lumps[..., None]) + clarity * image)
 
@@ -47,11 +49,11 @@ def _foam(image: Array, rng: Generator) -> Array:
 def _water(image: Array, rng: Generator) -> Array:
     size = len(image)
     y, x = np.indices((size, size), np.float32)
-    ripple = [_noise(size, 10, rng) * size / 25 for _ in range(2)]
+    ripple = [smooth_noise(size, 10, rng) * size / 25 for _ in range(2)]
     bent = cv2.remap(
         image, x + ripple[0], y + ripple[1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
     )
-    glints = np.clip(_noise(size, 16, rng) - 1, 0, 1)[..., None]
+    glints = np.clip(smooth_noise(size, 16, rng) - 1, 0, 1)[..., None]
     haze = rng.uniform(0.2, 0.55)
     return np.asarray(
         (1 - haze) * cv2.GaussianBlur(bent, (0, 0), size / 70) + 190 * (haze + glints)

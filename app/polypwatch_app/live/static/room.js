@@ -9,10 +9,16 @@ const STATES = {
   degraded: ["▲ Degraded", "Markers are late or missing"],
   unavailable: ["✕ Unavailable", "ASSISTANCE IS OFF"],
   no_signal: ["▢ No signal", "NO VIDEO SIGNAL"],
+  no_picture: ["▢ No picture", "NO ENDOSCOPE PICTURE FOUND"],
+  frozen: ["❄ Frozen", "THE PICTURE IS FROZEN"],
   paused: ["❚❚ Paused", "ASSISTANCE IS PAUSED"],
   disconnected: ["✕ Disconnected", "THIS PAGE HAS LOST POLYPWATCH"],
 };
-const VIEWS = { blurry: "The view is blurred", obscured: "The view is obscured" };
+const VIEWS = {
+  blurry: "The view is blurred",
+  obscured: "The view is obscured",
+  outside: "Outside the body",
+};
 const TILE = { side: 480, pauseMs: 80 };
 const WINDOW = { side: 1920, pauseMs: 0 };
 
@@ -67,14 +73,14 @@ export class Room {
     }
   }
 
-  showFindings({ tracks, state, gate }) {
+  showFindings({ tracks, state, view }) {
     const items = tracks.map(({ id, label, confidence }) => {
       const item = make("li", `#${id} ${(label ?? "no diagnosis").replaceAll("_", " ")} `);
       if (label) item.append(make("small", `confidence ${Math.round(100 * confidence)}%`));
       item.className = "polyp";
       return item;
     });
-    if (!items.length && state === "live") items.push(make("li", VIEWS[gate] ?? "No polyp marked"));
+    if (!items.length && state === "live") items.push(make("li", VIEWS[view] ?? "No polyp marked"));
     this.part(".findings").replaceChildren(...items);
   }
 

@@ -1,0 +1,1 @@
+"""`polypwatch analyze`: files in; `frames.jsonl`, annotated copies and reports out."""

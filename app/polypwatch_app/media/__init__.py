@@ -1,0 +1,1 @@
+"""Video in and out, and the markers that are drawn on it."""

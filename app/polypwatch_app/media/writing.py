@@ -1,0 +1,61 @@
+"""Write H.264 that any player opens, with the source's timestamps."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Self
+
+import av
+import cv2
+
+from polypwatch.contract import Array
+
+_TIME_BASE = Fraction(1, 90_000)
+_BT709 = 1  # in FFmpeg's numbering, as is the next
+_LIMITED_RANGE = 1
+
+
+class VideoWriter:
+    """The file is made with the first frame, whose size it takes."""
+
+    def __init__(self, path: Path, rate: Fraction, crf: int = 20) -> None:
+        self._path = path
+        self._rate = rate
+        self._crf = crf
+        self._stream: av.VideoStream | None = None
+        self._pts = -1
+
+    def write(self, image: Array, time_s: float) -> None:
+        height, width = image.shape[:2]
+        if width % 2 or height % 2:  # 4:2:0 needs even sides
+            image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        stream = self._stream or self._open(image.shape[1], image.shape[0])
+        frame = av.VideoFrame.from_ndarray(image, format="bgr24").reformat(
+            stream.width, stream.height, "yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
+        )
+        frame.pts = self._pts = max(self._pts + 1, round(time_s / _TIME_BASE))
+        frame.time_base = _TIME_BASE
+        self._container.mux(stream.encode(frame))
+
+    def _open(self, width: int, height: int) -> av.VideoStream:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._container = av.open(f"file:{self._path}", "w", format="mp4")
+        options = {"crf": str(self._crf), "preset": "veryfast", "bf": "0"}
+        stream = self._container.add_stream("libx264", self._rate.limit_denominator(1001), options)
+        assert isinstance(stream, av.VideoStream)
+        stream.width = width
+        stream.height = height
+        stream.pix_fmt = "yuv420p"
+        codec = stream.codec_context
+        codec.time_base = _TIME_BASE
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.color_range = _LIMITED_RANGE
+        self._stream = stream
+        return stream
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._stream:
+            with self._container:
+                self._container.mux(self._stream.encode())

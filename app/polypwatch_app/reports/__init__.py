@@ -1,0 +1,1 @@
+"""The record of a procedure, and the report that is written from it."""

@@ -1,1 +1,0 @@
-"""Video files and streams, in and out."""

@@ -1,0 +1,1 @@
+"""Read and write the files that users keep: stills, typed records and whole folders."""

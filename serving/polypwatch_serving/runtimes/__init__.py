@@ -1,0 +1,1 @@
+"""Run exported graphs in ONNX Runtime, or in OpenVINO with int8."""

@@ -1,0 +1,1 @@
+"""Triton's adapter, and the embedded server with its supervisor and watchdog."""

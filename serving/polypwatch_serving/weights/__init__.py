@@ -1,0 +1,1 @@
+"""The stored forms of a model: a folder of weights, and the repository exported from it."""
