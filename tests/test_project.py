@@ -55,7 +55,7 @@ def test_the_docs_list_every_public_name():
 def test_every_public_name_has_an_example_and_its_parameters(name):
     public = getattr(polypwatch, name)
     assert ">>>" in public.__doc__
-    if name in ("AsyncClient", "Client", "Rect", "Room", "TLS"):
+    if name in ("AsyncClient", "Client", "Recording", "Rect", "Room", "TLS"):
         assert [
             p for p in inspect.signature(public).parameters if f"{p}:" not in public.__doc__
         ] == []

@@ -10,6 +10,7 @@ from polypwatch.errors import (
     ServerError,
     UnreachableError,
 )
+from polypwatch.live.recording import Recording
 from polypwatch.live.room import Room
 from polypwatch.live.tracker import Track
 from polypwatch.live.view import FrameCounts, Outcome, State, View
@@ -29,6 +30,7 @@ __all__ = [
     "OverloadedError",
     "Polyp",
     "PolypWatchError",
+    "Recording",
     "Rect",
     "Result",
     "Room",

@@ -9,8 +9,9 @@ from typing import Any, Self
 import tritonclient.grpc.aio as triton_aio
 from tritonclient.utils import InferenceServerException
 
-from polypwatch.contract import PIPELINE, Array
+from polypwatch.contract import PIPELINE
 from polypwatch.errors import DeadlineError
+from polypwatch.frames import Frame, PixelFormat
 from polypwatch.picture.region import Rect
 from polypwatch.results import Result
 from polypwatch.transport import (
@@ -57,19 +58,25 @@ class Client:
         self._open_calls = ThreadPoolExecutor(256)
 
     def analyze(
-        self, frame: Array, *, picture: Rect | None = None, force_detect: bool = False
+        self,
+        frame: Frame,
+        *,
+        picture: Rect | None = None,
+        force_detect: bool = False,
+        pixel_format: PixelFormat = "bgr",
     ) -> Result:
         """Find and diagnose the polyps in one frame. Only the endoscope's picture is sent.
 
         Args:
-            frame: A BGR array, as OpenCV gives it.
+            frame: An array of pixels, or the bytes of a JPEG or PNG.
             picture: Where the endoscope's picture is, in place of the search for it.
             force_detect: Run the detector even if a gate objects, except outside the body.
+            pixel_format: The order of an array's channels. OpenCV gives BGR.
 
         Raises:
             PolypWatchError: Its subclass tells whether to try again.
         """
-        return self.send(prepare(frame, picture, force_detect))
+        return self.send(prepare(frame, picture, force_detect, pixel_format))
 
     def send(self, request: Request) -> Result:
         """The half of `analyze` that waits for the server. It is internal to PolypWatch."""
@@ -127,10 +134,15 @@ class AsyncClient:
         self._open_calls: set[asyncio.Task[Any]] = set()
 
     async def analyze(
-        self, frame: Array, *, picture: Rect | None = None, force_detect: bool = False
+        self,
+        frame: Frame,
+        *,
+        picture: Rect | None = None,
+        force_detect: bool = False,
+        pixel_format: PixelFormat = "bgr",
     ) -> Result:
         """As `Client.analyze`. The frame is encoded off the event loop."""
-        request = await asyncio.to_thread(prepare, frame, picture, force_detect)
+        request = await asyncio.to_thread(prepare, frame, picture, force_detect, pixel_format)
         call = asyncio.create_task(_infer(self._triton, request, self._timeout_s))
         self._open_calls.add(call)
         call.add_done_callback(self._forget)

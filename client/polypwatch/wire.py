@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from polypwatch.contract import MIN_SIDE, XYXY, Array, Status, Tensors, check_size
+from polypwatch.contract import MIN_SIDE, XYXY, Array, Status, Tensors
 from polypwatch.errors import BadInputError, ServerError
+from polypwatch.frames import Frame, PixelFormat, to_bgr
 from polypwatch.picture.region import Picture, Rect
 from polypwatch.picture.screen import SWAPPED_COLOURS, Screen
 from polypwatch.results import Polyp, Result
@@ -87,16 +88,6 @@ class Request:
         )
 
 
-def check_frame(frame: Array) -> None:
-    if not isinstance(frame, np.ndarray):
-        raise BadInputError(f"a frame is a NumPy array, not {type(frame).__name__}")
-    if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3:
-        raise BadInputError(
-            f"a frame is uint8 BGR of shape (height, width, 3), not {frame.dtype} {frame.shape}"
-        )
-    check_size(frame.shape[1], frame.shape[0])
-
-
 def encode(frame: Array, picture: Picture | None, force_detect: bool = False) -> Request:
     """The request for a frame whose picture is known."""
     if picture is None:
@@ -115,10 +106,15 @@ def to_jpeg(image: Array) -> bytes:
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
 
 
-def prepare(frame: Array, picture: Rect | None = None, force_detect: bool = False) -> Request:
+def prepare(
+    frame: Frame,
+    picture: Rect | None = None,
+    force_detect: bool = False,
+    pixel_format: PixelFormat = "bgr",
+) -> Request:
     """The request for a caller's single frame, which is checked and searched for its picture."""
-    check_frame(frame)
-    screen = Screen(picture).look(frame)
+    image = to_bgr(frame, pixel_format)
+    screen = Screen(picture).look(image)
     if screen.problem == SWAPPED_COLOURS:
         raise BadInputError(SWAPPED_COLOURS)
-    return encode(frame, screen.picture, force_detect)
+    return encode(image, screen.picture, force_detect)

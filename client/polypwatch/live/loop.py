@@ -3,6 +3,8 @@
 import threading
 from dataclasses import dataclass
 
+import numpy as np
+
 from polypwatch.client import Client
 from polypwatch.contract import Array
 from polypwatch.live.tracker import HOLD_OFF_MS, STALE_MS, Track, Tracker
@@ -52,6 +54,7 @@ class FrameLoop:
         self._screen_lock = threading.Lock()
         self._tracker = Tracker(hold_off_ms, stale_ms)
         self._tracker_lock = threading.Lock()
+        self._tracked_size: tuple[int, int] | None = None
 
     def capture(self, frame: Array, time_s: float) -> Capture:
         with self._screen_lock:
@@ -67,7 +70,11 @@ class FrameLoop:
     def track(self, answer: Answer) -> tuple[Track, ...]:
         """Returns the markers for the answered frame."""
         capture = answer.capture
+        size = capture.frame.shape[1], capture.frame.shape[0]
         with self._tracker_lock:
+            if self._tracked_size not in (None, size):
+                self._tracker.rescale(np.divide(size, np.array(self._tracked_size)))
+            self._tracked_size = size
             self._tracker.update(answer.result, capture.time_s, capture.screen)
             return self._tracker.tracks(capture.time_s)
 

@@ -11,13 +11,13 @@ from typing import NamedTuple, Self
 from polypwatch.client import DEFAULT_SERVER, Client
 from polypwatch.contract import Array
 from polypwatch.errors import BadInputError, OverloadedError, PolypWatchError
+from polypwatch.frames import Frame, PixelFormat, to_bgr
 from polypwatch.live.congestion import Congestion
 from polypwatch.live.loop import Answer, FrameLoop
 from polypwatch.live.tracker import HOLD_OFF_MS, STALE_MS
 from polypwatch.live.view import FrameCounts, Outcome, State, View
 from polypwatch.picture.region import Rect, check_picture
 from polypwatch.transport import TLS
-from polypwatch.wire import check_frame
 
 MAX_IN_FLIGHT = 2
 
@@ -109,21 +109,24 @@ class Room:
         for sender in self._senders:
             sender.start()
 
-    def submit(self, frame: Array, captured_s: float | None = None) -> View:
+    def submit(
+        self, frame: Frame, captured_s: float | None = None, *, pixel_format: PixelFormat = "bgr"
+    ) -> View:
         """Hand over a frame, and get its markers at once.
 
         Args:
-            frame: A BGR array, as OpenCV gives it. It is copied, so a camera may reuse its buffer.
+            frame: An array of pixels, or the bytes of a JPEG or PNG. A camera may reuse its buffer.
             captured_s: When it was captured, on `time.monotonic`. The default is now.
+            pixel_format: The order of an array's channels. OpenCV gives BGR.
         """
         if captured_s is None:
             captured_s = time.monotonic()
-        check_frame(frame)
+        image = to_bgr(frame, pixel_format)
         if self._picture:
-            check_picture(self._picture, frame)
+            check_picture(self._picture, image)
         if self._closed.is_set():
             raise BadInputError("this room is closed")
-        waiting = _Waiting(frame.copy(), captured_s)
+        waiting = _Waiting(image.copy() if image is frame else image, captured_s)
         with self._changed:
             self._skip_waiting()
             self._waiting = waiting

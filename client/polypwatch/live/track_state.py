@@ -21,6 +21,7 @@ _FRAGMENT_SHARE = 0.4  # of a polyp's area
 _RECENT_S = 0.3  # the time constant of the appearance that the next sighting is compared with
 _MIN_SCORE = 0.6  # a box that the detector doubts shows too little for a diagnosis
 _LEAST_WEIGHT_S = 0.02
+_LEAST_INTERVAL_S = 0.004  # no endoscope gives frames faster, so less is an error in the times
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ class TrackState:
         self._count(sighting)
         moved = centres(sighting.box) - centres(self.box)
         elapsed_s = sighting.time_s - self.last.time_s
-        if elapsed_s > 0:
+        if elapsed_s >= _LEAST_INTERVAL_S:
             self._velocity += 0.5 * (moved / elapsed_s - self._velocity)
         # The position is taken as it comes, and the shape is smoothed.
         self.box = (sighting.box + self.box + np.tile(moved, 2)) / 2
@@ -96,6 +97,11 @@ class TrackState:
         self._recent = self._recent * kept + sighting.appearance * (1 - kept)
         self.last = sighting
         self.is_displaced = False
+
+    def rescale(self, factors: Array) -> None:
+        """The frames have become `[across, down]` times as large."""
+        self.box = self.box * np.tile(factors, 2)
+        self._velocity *= factors
 
     def miss(self, time_s: float) -> None:
         """An answer came without this polyp, so the time until then is no evidence."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from polypwatch.contract import XYXY, Status
+from polypwatch.contract import XYXY, Array, Status
 from polypwatch.errors import BadInputError
 from polypwatch.live.appearance import Appearance
 from polypwatch.live.identity import Identities, Identity
@@ -109,6 +109,11 @@ class Tracker:
             elif unseen_s > 0 and unseen_s >= self._hold_off_s:
                 self._tentative.remove(track)
         self._identities.review(time_s)
+
+    def rescale(self, factors: Array) -> None:
+        """Carry the tracks over to frames that are `[across, down]` times as large."""
+        for track in (*self._confirmed(), *self._tentative):
+            track.rescale(factors)
 
     def tracks(self, time_s: float) -> tuple[Track, ...]:
         """The markers for the frame that was captured at `time_s`."""

@@ -77,7 +77,7 @@ class FrameCounts:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one submitted frame. A room's `on_outcome` gets one for each.
+    """What became of one frame. `Recording.analyze` returns one, and a room's `on_outcome` gets it.
 
     Example:
         >>> def note(outcome: Outcome) -> None:
@@ -88,7 +88,7 @@ class Outcome:
     kind: OutcomeKind
     """The field of `FrameCounts` that counts it."""
     captured_s: float
-    """On `time.monotonic`."""
+    """On `time.monotonic` in a room, and as it was given to a recording."""
     tracks: tuple[Track, ...] = ()
     """The markers for this very frame, if it was analysed."""
     answer: Answer | None = field(default=None, repr=False)

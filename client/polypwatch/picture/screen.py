@@ -13,8 +13,8 @@ from polypwatch.picture.survey import COLUMNS, ROWS, Survey, largest_channel, su
 
 NO_PICTURE = "no endoscope's picture is certain on this screen, so nothing of it is sent"
 SWAPPED_COLOURS = (
-    "the picture is as blue as tissue with red and blue swapped. If the frame is RGB, convert it "
-    "with cv2.cvtColor(frame, cv2.COLOR_RGB2BGR)"
+    "the picture is as blue as tissue with red and blue swapped. If the frame is RGB, pass "
+    'pixel_format="rgb", or convert it with cv2.COLOR_RGB2BGR'
 )
 FROZEN_AFTER_S = 0.5  # a shorter repeat only converts one frame rate to another
 
