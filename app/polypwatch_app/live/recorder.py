@@ -87,7 +87,7 @@ class Recorder:
         recording = self._recording
         if recording is not None:
             with self._procedure_lock:
-                recording.procedure.pause(time.monotonic())
+                recording.procedure.explain_silence(time.monotonic(), "paused")
 
     def end(self, note: str | None = None) -> None:
         """If the report cannot be written, it raises, and the procedure goes on."""

@@ -1,23 +1,26 @@
 """A live procedure's journal, from which its report is written if the process does not survive.
 
-Each line is the record at one moment, less the pictures and the part of the timeline that earlier
+Each line is the report at one moment, less the pictures and the part of the timeline that earlier
 lines hold. A lock that ends with the process tells a journal in use from one that was left behind.
 """
 
 import logging
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from polypwatch_app.line_log import LineLog, read_lines
-from polypwatch_app.reports.procedure import Finding, Record
-from polypwatch_app.reports.timeline import Change
+from polypwatch_app.reports.report import Report
+from polypwatch_app.reports.timeline import Span
 from polypwatch_app.reports.writing import PAGE_ENDING, write_report
 
 ENDING = ".journal"
 RECOVERED = "PolypWatch ended without warning, and this report was recovered from its journal"
+
+Entry = dict[str, Any]
 
 logger = logging.getLogger(__name__)
 
@@ -25,30 +28,28 @@ logger = logging.getLogger(__name__)
 class Journal:
     """The journal of the procedure whose report will be written at `stem`."""
 
-    def __init__(self, stem: Path, first: Record) -> None:
+    def __init__(self, stem: Path, first: Report) -> None:
         stem.parent.mkdir(parents=True, exist_ok=True)
         self._path = Path(f"{stem}{ENDING}")
         self._lock = _lock_of(self._path)
         self._lock.acquire()
         self._log = LineLog(self._path)
-        self._written = replace(first, findings=[], changes=[])
+        self._written = first.replace(polyps=[], timeline=[])
         self.write(first)
 
-    def write(self, record: Record) -> None:
-        pictures = {finding.id: finding.picture for finding in self._written.findings}
-        findings = [
-            vars(finding) | {"picture": None} if finding.picture == pictures.get(finding.id)
-            else vars(finding)
-            for finding in record.findings
-        ]  # fmt: skip
+    def write(self, report: Report) -> None:
         # Only the end of a timeline is ever revised.
-        kept = min(len(record.changes), len(self._written.changes))
-        while kept and record.changes[kept - 1] != self._written.changes[kept - 1]:
+        kept = min(len(report.timeline), len(self._written.timeline))
+        while kept and report.timeline[kept - 1] != self._written.timeline[kept - 1]:
             kept -= 1
-        news = {"findings": findings, "kept_changes": kept, "changes": record.changes[kept:]}
-        self._log.append(vars(record) | news)
+        entry = report.replace(timeline=report.timeline[kept:]).model_dump(exclude_defaults=True)
+        pictures = {finding.id: finding.picture for finding in self._written.polyps}
+        for finding in entry["polyps"]:
+            if finding["picture"] == pictures.get(finding["id"]):
+                finding["picture"] = None
+        self._log.append(entry | {"kept_spans": kept})
+        self._written = report
         self._log.sync()
-        self._written = record
 
     def discard(self) -> None:
         """Call this once the report is written."""
@@ -65,27 +66,44 @@ def recover_reports(folder: Path) -> None:
         except Timeout:
             continue
         stem = path.with_suffix("")
-        record = _replay(path)
-        if record and not Path(f"{stem}{PAGE_ENDING}").exists():
-            page = write_report(record, stem, RECOVERED)
+        report = _replay(path)
+        if report and not Path(f"{stem}{PAGE_ENDING}").exists():
+            page = write_report(report, stem, RECOVERED)
             logger.warning("Recovered a procedure that was never ended: %s", page)
         _remove(path, lock)
 
 
-def _replay(path: Path) -> Record | None:
-    record = None
-    changes: list[Change] = []
+def _replay(path: Path) -> Report | None:
+    last = None
+    timeline: list[Entry] = []
     pictures: dict[int, str] = {}
-    entry: dict[str, Any]
-    for entry in read_lines(path):
-        changes[entry.pop("kept_changes") :] = map(Change._make, entry["changes"])
-        pictures |= {each["id"]: each["picture"] for each in entry["findings"] if each["picture"]}
-        findings = [
-            Finding(**each | {"picture": pictures[each["id"]]}) for each in entry["findings"]
-        ]
-        entry.update(findings=findings, changes=changes)
-        record = Record(**entry)
-    return record
+    for last in _upgraded(read_lines(path)):
+        timeline[last.pop("kept_spans") :] = last["timeline"]
+        for finding in last["polyps"]:
+            finding["picture"] = finding["picture"] or pictures[finding["id"]]
+            pictures[finding["id"]] = finding["picture"]
+    if last is None:
+        return None
+    spans = [span for span in timeline if span["end_s"] > span["start_s"]]
+    return Report.model_validate(last | {"timeline": spans})
+
+
+def _upgraded(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Release 0.2.0 wrote `findings` for `polyps`, and only the start and kind of each span."""
+    changes: list[Any] = []
+    for entry in entries:
+        if "changes" in entry:
+            kept = entry.pop("kept_changes")
+            changes[kept:] = entry.pop("changes")
+            kept = max(kept - 1, 0)  # the last span that is kept has a new end
+            ends_s = [start_s for start_s, _ in changes[kept + 1 :]] + [entry["duration_s"]]
+            entry["timeline"] = [
+                asdict(Span.of(view, round(start_s, 3), round(end_s, 3)))
+                for (start_s, view), end_s in zip(changes[kept:], ends_s, strict=True)
+            ]
+            entry["kept_spans"] = kept
+            entry["polyps"] = entry.pop("findings")
+        yield entry
 
 
 def _lock_of(journal: Path) -> FileLock:
