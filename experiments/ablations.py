@@ -5,21 +5,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
 from experiments.common import data, fit_once, in_batches, print_row
 from polypwatch.boxes import iou
+from polypwatch.contract import Array
 from polypwatch_serving.cascade.suppression import MIN_CANDIDATE_SCORE, Detections, suppress
 from polypwatch_serving.cascade.views import frame_view
-from polypwatch_training.afp_net.assignment import decode, make_grid
+from polypwatch_training.afp_net.assignment import assign, decode, make_grid
 from polypwatch_training.afp_net.loss import detection_loss
 from polypwatch_training.afp_net.network import Head
-from polypwatch_training.afp_net.task import batch_targets
 from polypwatch_training.backbones import Backbone
 from polypwatch_training.calibration.thresholds import fit_detector
-from polypwatch_training.data.augment import NO_LABEL, Scene, load_scene
 from polypwatch_training.data.manifest import Frame
+from polypwatch_training.data.pictures import load_picture
 from polypwatch_training.data.sampling import Pool
 from polypwatch_training.evaluation.detection import coco_map, counts, f_score, precision, recall
 from polypwatch_training.evaluation.diagnosis import accuracy_at_80
@@ -27,6 +26,8 @@ from polypwatch_training.evaluation.intervals import auc, estimate
 from polypwatch_training.evaluation.observing import Observation
 from polypwatch_training.fitting import Task
 from polypwatch_training.recipe import DetectorRecipe
+from polypwatch_training.scenes.randomness import Randomness
+from polypwatch_training.scenes.scene import NO_LABEL
 
 BASE = DetectorRecipe(
     tuning="frozen",
@@ -55,23 +56,37 @@ class Cache:
 
     def __init__(self, backbone: Backbone, frames: Sequence[Frame], classes: Sequence[str]) -> None:
         self.frames = [f for f in frames if f.is_boxed and f.source in SOURCES]
-        self.scenes = [_square(load_scene(frame, classes)) for frame in self.frames]
-        self.features = in_batches(backbone, [scene.image for scene in self.scenes])
+        views = []
+        self.xyxy = []  # of each frame, in shares of its picture
+        self.labels = []
+        for frame in self.frames:
+            picture = load_picture(frame)
+            views.append(frame_view(picture.image, BASE.size))
+            self.xyxy.append(picture.xyxy / np.tile(picture.image.shape[1::-1], 2))
+            names = [box.label for box in frame.boxes or ()]
+            self.labels.append([classes.index(n) if n in classes else NO_LABEL for n in names])
+        self.features = in_batches(backbone, views)
 
-
-def _square(scene: Scene) -> Scene:
-    scale = BASE.size / np.array(scene.image.shape[1::-1])
-    return Scene(frame_view(scene.image, BASE.size), scene.outlines * scale, scene.labels)
+    def padded(self, rows: Array) -> tuple[Tensor, Tensor, Tensor]:
+        """The boxes of these frames as `assign` takes them."""
+        slots = max(1, *(len(self.xyxy[row]) for row in rows))
+        xyxy = torch.zeros(len(rows), slots, 4)
+        labels = torch.full((len(rows), slots), NO_LABEL)
+        for index, row in enumerate(rows):
+            count = len(self.xyxy[row])
+            xyxy[index, :count] = torch.tensor(self.xyxy[row])
+            labels[index, :count] = torch.tensor(self.labels[row])
+        return xyxy, xyxy.any(dim=2), labels
 
 
 def train_head(head: Head, recipe: DetectorRecipe, cache: Cache) -> None:
     grid = make_grid(head.pyramid.sides)
-    pool = Pool(cache.frames, "boxed frames")
+    pool = Pool(cache.frames)
 
-    def make_batch(rng: Generator) -> Any:
-        chosen = [pool.index(rng) for _ in range(recipe.batch_size)]
-        scenes = [cache.scenes[index] for index in chosen]
-        return cache.features[chosen].float(), batch_targets(scenes, grid, recipe)
+    def make_batch(random: Randomness, _: float) -> Any:
+        rows = pool.draw(recipe.batch_size, random.rng)
+        targets = assign(grid, *cache.padded(rows), recipe.cosine_projection)
+        return cache.features[rows].float(), targets
 
     def loss(batch: Any) -> Tensor:
         return detection_loss(head([batch[0]]), batch[1], grid, recipe)
@@ -94,8 +109,8 @@ def detect(head: Head, cache: Cache) -> list[Detections]:
 def print_diagnosis(found: Sequence[Detections], cache: Cache) -> None:
     rows = [
         (label, *(d.votes[overlap.argmax()] if overlap.any() else (0.5, 0.5)))
-        for d, scene in zip(found, cache.scenes, strict=True)
-        for label, overlap in zip(scene.labels, iou(scene.xyxy / BASE.size, d.xyxy), strict=True)
+        for d, truth, labels in zip(found, cache.xyxy, cache.labels, strict=True)
+        for label, overlap in zip(labels, iou(truth, d.xyxy), strict=True)
         if label != NO_LABEL
     ]
     labels = np.array(rows)[:, 0]
@@ -123,8 +138,8 @@ def main() -> None:
         train_head(head, recipe, train)
         found = detect(head, val)
         seen = [
-            Observation(frame, scene.xyxy / BASE.size, d.xyxy, d.scores)
-            for frame, scene, d in zip(val.frames, val.scenes, found, strict=True)
+            Observation(frame, truth, d.xyxy, d.scores)
+            for frame, truth, d in zip(val.frames, val.xyxy, found, strict=True)
         ]
         rows = counts(seen, fit_detector(seen)["min_score"])
         print_row(

@@ -1,32 +1,29 @@
-"""The four Bayes and temperature variants on BKAI's `val`, and the Mesejo crops.
+"""The four Bayes and temperature variants on BKAI's `val`.
 
 New heads are trained on the default classifier's features. DATA must be the public folder.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.random import Generator
-from sklearn.model_selection import StratifiedGroupKFold
 from torch import Tensor
 
-from experiments.common import data, data_folder, fit_once, print_row
+from experiments.common import data, fit_once, print_row
 from polypwatch.contract import Array
 from polypwatch_serving.cascade.stages import Stages
-from polypwatch_serving.cascade.uncertainty import SampledHead, calibrated, diagnose
-from polypwatch_serving.cascade.views import frame_view, polyp_view
+from polypwatch_serving.cascade.uncertainty import SampledHead, calibrated
+from polypwatch_serving.cascade.views import polyp_view
 from polypwatch_serving.files.stills import read_image
 from polypwatch_serving.weights.format import DEFAULT_WEIGHTS
 from polypwatch_training.calibration.thresholds import fit_temperature
 from polypwatch_training.classifier.network import BayesianHead
 from polypwatch_training.data.manifest import Frame, Manifest
-from polypwatch_training.data.tables import read_table
 from polypwatch_training.evaluation import diagnosis
-from polypwatch_training.evaluation.intervals import estimate, share
+from polypwatch_training.evaluation.intervals import share
 from polypwatch_training.fitting import Task
 from polypwatch_training.recipe import ClassifierRecipe
+from polypwatch_training.scenes.randomness import Randomness
 from polypwatch_training.store import open_weights
 
 
@@ -39,8 +36,8 @@ def train_head(features: Array, labels: Array, bayesian: bool = True) -> Sampled
     torch.manual_seed(0)
     head = BayesianHead(features.shape[1], int(labels.max()) + 1, recipe)
 
-    def make_batch(rng: Generator) -> tuple[Tensor, Tensor]:
-        chosen = rng.integers(len(labels), size=recipe.batch_size)
+    def make_batch(random: Randomness, _: float) -> tuple[Tensor, Tensor]:
+        chosen = random.rng.integers(len(labels), size=recipe.batch_size)
         return torch.from_numpy(features[chosen]), torch.from_numpy(labels[chosen])
 
     fit_once([Task("head", head, recipe, make_batch, lambda b: head.loss(b[0], b[1], len(labels)))])
@@ -79,44 +76,10 @@ def variants(stages: Stages, manifest: Manifest) -> None:
             )
 
 
-def mesejo(stages: Stages, folder: Path) -> None:
-    rows = [row for _, row in read_table(folder / "index.csv", ["file", "group", "label", "light"])]
-    frames = [Frame(file=folder / row["file"], source="mesejo", group=row["group"]) for row in rows]
-    crops = [frame_view(read_image(f.file), stages.info.sizes["classifier"]) for f in frames]
-    names, labels = np.unique([row["label"] for row in rows], return_inverse=True)
-    is_white = np.array([row["light"] == "WL" for row in rows])
-
-    served = [diagnose(stages.examine([crop])[0], stages.info.calibration) for crop in crops]
-    novel = np.array([d.novelty > 1 for d in served])
-    accepted = np.array([d.accepted for d in served])
-    said = np.array([stages.info.classes[d.probabilities.argmax()] for d in served])
-    right = (said == "neoplastic") == (names[labels] == "adenoma")
-    counted = accepted & (names[labels] != "serrated")
-    print_row("Light", "Novel", "Abstains", "Adenoma or hyperplastic, when it answers")
-    for light, part in (("white", is_white), ("narrow-band", ~is_white)):
-        answers = f"{right[part & counted].sum()} of {(part & counted).sum()}"
-        print_row(light, share(novel[part]), share(~accepted[part]), answers)
-
-    features = features_of(stages, crops)
-    groups = np.array([frame.group for frame in frames])
-    probabilities = np.zeros((len(rows), len(names)))
-    folds = StratifiedGroupKFold(5, shuffle=True, random_state=0)
-    for train, test in folds.split(features, labels, groups):
-        head = train_head(features[train], labels[train])
-        probabilities[test] = calibrated(sample(head, features[test]), temperature=1)
-    lesions = np.flatnonzero(is_white)
-    pooled = np.array([probabilities[groups == groups[index]].mean(axis=0) for index in lesions])
-    correct = pooled.argmax(axis=1) == labels[lesions]
-    print_row(
-        "Three classes, by lesion, both lights",
-        estimate(share, [frames[i] for i in lesions], correct),
-    )
-
-
 def main() -> None:
-    stages = open_weights(DEFAULT_WEIGHTS)
-    variants(stages, data())
-    mesejo(stages, data_folder() / "mesejo-crops")
+    manifest = data()
+    frames = [frame for frame in manifest.frames if frame.source == "bkai-neopolyp"]
+    variants(open_weights(DEFAULT_WEIGHTS), manifest.replace(frames=frames))
 
 
 if __name__ == "__main__":

@@ -61,6 +61,7 @@ def test_weights_of_format_1_open_and_say_what_they_lack(tmp_path):
         info["knows_outside"],
         info["has_embedding"],
         info["parent"],
+        info["runs"],
         info["calibration"]["max_outside"],
     )
     (old / "weights.json").write_text(json.dumps(info | {"format_version": 1}))

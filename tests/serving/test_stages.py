@@ -17,7 +17,7 @@ from polypwatch_serving.cascade.suppression import suppress
 from polypwatch_serving.cascade.uncertainty import Evidence, calibrated, diagnose, entropy
 from polypwatch_serving.cascade.views import frame_view, polyp_view
 from polypwatch_serving.weights.format import Calibration
-from polypwatch_training.data.augment import narrow_band
+from polypwatch_training.scenes.appearance import NARROW_BAND
 from support.frames import BOXES, frame
 
 
@@ -133,7 +133,7 @@ def test_samples_differ_from_each_other_but_not_between_calls(repository):
     wall = polyp_view(PICTURE.crop(frame()), np.array([50, 250, 150, 350]), len(crop))
     alone, (_, among_others, other_light) = (
         stages.examine([crop])[0],
-        stages.examine([wall, crop, narrow_band(crop)]),
+        stages.examine([wall, crop, cv2.transform(crop, NARROW_BAND)]),
     )
     assert len(np.unique(alone.logits[:, 0])) == len(alone.logits) > 9
     assert np.allclose(alone.logits, among_others.logits, atol=1e-3)

@@ -8,17 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polypwatch_training.afp_net.assignment import Targets, assign, cosine_factor, decode, make_grid
+from polypwatch_training.afp_net.auxiliary import outline_loss, peak_loss
 from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
 from polypwatch_training.afp_net.network import AfpNet, ContextEnhancement, Prediction
-from polypwatch_training.afp_net.refinement import mask_loss, peak_loss
 from polypwatch_training.recipe import DetectorRecipe, load_recipe
 
 GRID = make_grid([40, 20, 10, 5, 3, 1])  # at 320 px
 
 
 def targets_of(*boxes, **options):
-    xyxy = torch.tensor(boxes, dtype=torch.float32).reshape(-1, 4) / 320
-    return assign(GRID, xyxy, torch.arange(len(boxes)), **options)
+    """Of the second image of a batch, with a box of padding that must change nothing."""
+    xyxy = torch.tensor([*boxes, (150, 150, 170, 170)], dtype=torch.float32) / 320
+    labels = torch.arange(len(xyxy)).expand(2, -1)
+    present = labels < torch.tensor([[len(xyxy)], [len(boxes)]])
+    batch = assign(GRID, torch.stack([xyxy.flip(0), xyxy]), present, labels, **options)
+    return Targets(*(part[1] for part in batch))
 
 
 def per_level(flags):
@@ -135,7 +139,7 @@ def test_a_frame_without_a_polyp_has_no_dice_loss():
     cover = torch.tensor([[1.0, 0, 0, 0], [0, 0, 0, 0]]).reshape(2, 1, 2, 2)
     dice = (2 * 0.5 + 1) / (4 * 0.5 + 1 + 1)
     expected = math.log(2) + 0.25 * (1 - dice) / 2
-    assert mask_loss(torch.zeros_like(cover), cover).item() == pytest.approx(expected)
+    assert outline_loss(torch.zeros_like(cover), cover).item() == pytest.approx(expected)
 
 
 def test_the_context_module_sees_2_4_and_6_points_far():

@@ -8,10 +8,10 @@ import pytest
 import tifffile
 
 from polypwatch import BadInputError
-from polypwatch_training.data.augment import load_scene
 from polypwatch_training.data.check import check, shared_patients
 from polypwatch_training.data.manifest import Frame, Manifest
 from polypwatch_training.data.outlines import fill
+from polypwatch_training.data.pictures import load_picture
 from polypwatch_training.data.public import load_data
 from polypwatch_training.data.sources import Source, add_source
 from polypwatch_training.data.splits import split_by_patient
@@ -237,7 +237,7 @@ def test_a_masks_shape_reaches_training(folder):
     shape[20:80, 40:60] = shape[60:80, 40:100] = shape[5, 150:190] = 255  # an L, and a hairline
     folder.put("images/a.png"), folder.put("masks/a.png", shape)
     (imported,) = folder.load("masks").frames
-    drawn = fill(load_scene(imported).outlines, 200)[:100]
+    drawn = fill(load_picture(imported).outlines, 200)[:100]
     assert (drawn != shape).sum() < 0.1 * np.count_nonzero(shape)
 
 
@@ -250,7 +250,7 @@ def version_1(**box):
 def test_a_version_1_manifest_opens_and_takes_more_sources(folder):
     folder.put("../a.png"), folder.put("../manifest.json", version_1())
     (old,) = Manifest.load(folder.manifest).frames
-    assert load_scene(old).xyxy.tolist() == [pytest.approx(BOX)]
+    assert load_picture(old).xyxy.tolist() == [pytest.approx(BOX)]
     folder.put("images/b.png"), folder.put("masks/b.png", mask())
     both = folder.load("masks")
     assert (both.frames[0], both.repairs) == (old, ("a.png: clamped",))

@@ -106,8 +106,25 @@ def test_the_temperature_undoes_overconfidence():
 
 def test_both_rejection_thresholds_together_reach_the_coverage():
     probabilities = np.random.default_rng(0).dirichlet(np.ones(5), 200)
-    least, most = thresholds.fit_rejection(probabilities, 160)
+    labels, sources = probabilities.argmax(1), np.zeros(200, int)
+    least, most = thresholds.fit_rejection(probabilities, labels, sources, 160, accuracy=0.9)
     assert ((probabilities.max(1) >= least) & (entropy(probabilities) <= most)).sum() in (160, 161)
+
+
+@pytest.mark.parametrize(("wrong_from", "answered"), [(200, 160), (100, 119), (0, 9)])
+def test_the_classifier_abstains_until_its_worst_hospital_is_accurate(wrong_from, answered):
+    confidence = np.linspace(0.99, 0.6, 200)
+    probabilities = np.c_[confidence, 1 - confidence]
+    sources = (np.arange(200) % 10 == 9).astype(int)  # every tenth polyp is the small hospital's
+    labels = sources * (np.arange(200) >= wrong_from)
+    least, _ = thresholds.fit_rejection(probabilities, labels, sources, 160, accuracy=0.9)
+    assert (confidence >= least).sum() == answered
+
+
+def test_a_classifier_that_is_never_right_never_answers():
+    probabilities = np.tile([1.0, 0], (40, 1))
+    wrong, sources = np.ones(40, int), np.zeros(40, int)
+    assert thresholds.fit_rejection(probabilities, wrong, sources, 30, accuracy=0.9)[0] > 1
 
 
 def test_the_gates_keep_the_sensitivity_in_every_source_and_copy():

@@ -61,8 +61,9 @@ def _body(recipe: NetworkRecipe) -> nn.Module:
     if recipe.backbone == "conv4":
         return Conv4()
     weights = download(recipe.pretrained) if recipe.pretrained else None
-    if recipe.backbone == "dinov2-small":
-        transformer = Dinov2(recipe.size, recipe.blocks, weights)
+    if recipe.is_transformer:
+        variant = recipe.backbone.removeprefix("dinov2-")
+        transformer = Dinov2(recipe.size, recipe.blocks, weights, variant)
         if recipe.tuning == "lora":
             transformer.add_adapters(recipe.frozen_blocks)
         return transformer

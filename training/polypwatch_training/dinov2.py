@@ -1,4 +1,4 @@
-"""The first blocks of DINOv2-S, with low-rank adapters (Hu et al., 2021).
+"""The first blocks of DINOv2, with low-rank adapters (Hu et al., 2021).
 
 Adapters tune the transformer while only their few numbers are ours to store, and they are merged
 into the weights before export, so they cost nothing to serve.
@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 PATCH = 14
-WIDTH = 384
 RANK = 16
 _TIMM_NAMES = {
     r"^embeddings\.": "",
@@ -32,11 +31,13 @@ _TIMM_NAMES = {
 class Dinov2(nn.Module):
     """Gives one map: the normalised tokens of the middle and of the last block, side by side."""
 
-    def __init__(self, size: int, blocks: int, weights: Path | None) -> None:
+    def __init__(
+        self, size: int, blocks: int, weights: Path | None, variant: str = "small"
+    ) -> None:
         super().__init__()
         self.side = size // PATCH
         vit: Any = timm.create_model(
-            "vit_small_patch14_dinov2", img_size=size, depth=blocks, final_norm=False
+            f"vit_{variant}_patch14_dinov2", img_size=size, depth=blocks, final_norm=False
         )
         self.vit = vit
         if weights:
@@ -68,7 +69,7 @@ class Dinov2(nn.Module):
         for index, block in enumerate(self.vit.blocks):
             tokens = block(tokens)
             if index in self.taps:
-                tapped.append(F.layer_norm(tokens[:, 1:], (WIDTH,)))
+                tapped.append(F.layer_norm(tokens[:, 1:], tokens.shape[2:]))
         return [torch.cat(tapped, dim=2).unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)]
 
 

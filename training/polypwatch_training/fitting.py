@@ -3,7 +3,6 @@
 import itertools
 import logging
 import math
-import os
 import signal
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,30 +12,28 @@ from pathlib import Path
 from typing import Any
 
 import lightning
-import numpy as np
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from numpy.random import Generator
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from polypwatch_serving.progress import ProgressBar
 from polypwatch_training.recipe import NetworkRecipe
+from polypwatch_training.scenes.randomness import Randomness
 
 CHECKPOINT_INTERVAL = timedelta(seconds=60)
 _WARM_UP = 0.05
-_MAX_WORKERS = 16
 
 
 @dataclass(frozen=True)
 class Task:
-    """What to train, how to make a batch from random numbers alone, and the batch's loss."""
+    """What to train, how to make a batch, and the batch's loss."""
 
     name: str
     network: nn.Module
     recipe: NetworkRecipe
-    make_batch: Callable[[Generator], Any]
+    make_batch: Callable[[Randomness, float], Any]
+    """From random numbers, and the share of the steps that are done."""
     loss: Callable[[Any], Tensor]
 
 
@@ -79,23 +76,6 @@ def has_fast_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-class _Batches(IterableDataset[Any]):
-    """Each step's batch follows from its number, so a resumed run sees what a whole one sees."""
-
-    def __init__(self, task: Task, seed: int, first_step: int, rank: int) -> None:
-        self.task = task
-        self.seed = seed
-        self.first_step = first_step
-        self.rank = rank
-
-    def __iter__(self) -> Iterator[Any]:
-        worker = get_worker_info()
-        offset = worker.id if worker else 0
-        stride = worker.num_workers if worker else 1
-        for step in itertools.count(self.first_step + offset, stride):
-            yield self.task.make_batch(np.random.default_rng([self.seed, self.rank, step]))
-
-
 class _Module(lightning.LightningModule):
     def __init__(self, task: Task, seed: int) -> None:
         super().__init__()
@@ -103,11 +83,11 @@ class _Module(lightning.LightningModule):
         self.seed = seed
         self.network = task.network.train()
 
-    def train_dataloader(self) -> DataLoader[Any]:
-        batches = _Batches(self.task, self.seed, self.trainer.global_step, self.global_rank)
-        cores = min(_MAX_WORKERS, (os.cpu_count() or 1) // self.trainer.num_devices)
-        workers = 0 if self.device.type == "cpu" else cores
-        return DataLoader(batches, batch_size=None, num_workers=workers, pin_memory=workers > 0)
+    def train_dataloader(self) -> Iterator[Any]:
+        """A batch follows from its step's number, so a resumed run sees what a whole one sees."""
+        for step in itertools.count(self.trainer.global_step):
+            random = Randomness([self.seed, self.global_rank, step], self.device)
+            yield self.task.make_batch(random, step / self.task.recipe.steps)
 
     def training_step(self, batch: Any) -> Tensor:
         torch.manual_seed(hash((self.seed, self.global_rank, self.global_step)))

@@ -29,6 +29,8 @@ from polypwatch_training.fsad_net.network import FsadNet
 from polypwatch_training.gate.network import Gate
 from polypwatch_training.recipe import NetworkRecipe, Recipe
 
+_CLASS_LAYERS = ("head.output.", "head.classify.1.")  # the classifier's, and a one-stage detector's
+
 
 def build(name: NetworkName, recipe: Recipe, classes: int) -> nn.Module:
     """A network before training. Its `forward` gives the outputs that `signatures` lists for it."""
@@ -51,7 +53,7 @@ def describe(recipe: Recipe, classes: Sequence[str]) -> WeightsInfo:
         sizes={name: network.size for name, network in recipe.networks.items()},
         points=len(AfpNet(recipe.afp_net, len(classes)).grid.xy),
         features=Backbone(classifier).channels[-1] if classifier else 0,
-        recipe=recipe.model_dump(),
+        recipe=recipe.model_dump(mode="json"),
     )
 
 
@@ -75,18 +77,33 @@ def read_recipe(weights: Path) -> Recipe:
     return validate(Recipe, WeightsInfo.load(weights).recipe, weights / INFO_FILE)
 
 
-def load_network(weights: Path, name: NetworkName) -> nn.Module:
-    """A trained network, ready for inference."""
-    info = WeightsInfo.load(weights)
-    recipe = read_recipe(weights)
-    network = build(name, recipe, len(info.classes))
+def stored_state(weights: Path, name: NetworkName) -> dict[str, Tensor]:
     path = tensor_file(weights, name)
     try:
-        stored = load_file(path)
-        needed = trained_state(network, recipe.networks[name])
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise BadInputError(f"{path} is damaged: {error}") from None
+
+
+def restore(
+    network: nn.Module, weights: Path, name: NetworkName, new_classes: bool = False
+) -> None:
+    """Load a network that was just built. With `new_classes`, the layer for them stays new."""
+    stored = stored_state(weights, name)
+    needed = trained_state(network, read_recipe(weights).networks[name])
+    if new_classes:
+        needed = {key: value for key, value in needed.items() if not key.startswith(_CLASS_LAYERS)}
+    try:
         network.load_state_dict({key: stored[key] for key in needed}, strict=False)
-    except (OSError, SafetensorError, KeyError, RuntimeError) as error:
+    except (KeyError, RuntimeError) as error:
+        path = tensor_file(weights, name)
         raise BadInputError(f"{path} is damaged, or does not fit its recipe: {error}") from None
+
+
+def load_network(weights: Path, name: NetworkName) -> nn.Module:
+    """A trained network, ready for inference."""
+    network = build(name, read_recipe(weights), len(WeightsInfo.load(weights).classes))
+    restore(network, weights, name)
     merge_adapters(network)
     return network.eval().requires_grad_(False)
 

@@ -41,6 +41,29 @@ class Calibration(Record):
         return self.max_entropy < _UNBOUNDED
 
 
+THRESHOLDS: dict[NetworkName, tuple[str, ...]] = {
+    "gate": ("min_sharpness", "max_obstruction", "max_outside"),
+    "fsad_net": ("min_anomaly",),
+    "afp_net": ("min_score",),
+    "classifier": ("temperature", "min_confidence", "max_entropy", "max_distance"),
+}
+"""The fields of `Calibration` that belong to each network."""
+
+
+class TrainingRun(Record):
+    """What one `polypwatch train` did."""
+
+    parent: str | None
+    """The model version of the weights that it was given."""
+    networks: dict[NetworkName, dict[str, Any]]
+    """The recipe of each network that it trained, with its phases."""
+    fine_tuned: tuple[NetworkName, ...]
+    """Those of them that started from the parent's, and not from a pretrained backbone."""
+    seed: int
+    frames: dict[str, int]
+    """The size of each source in the training split."""
+
+
 class WeightsInfo(Record):
     """The content of `weights.json`."""
 
@@ -61,6 +84,8 @@ class WeightsInfo(Record):
     """The architectures, backbones with their revisions, and schedules."""
     parent: str | None = None
     """The model version of the weights that training started from."""
+    runs: tuple[TrainingRun, ...] = ()
+    """The runs that led to these weights, oldest first, as far back as they were recorded."""
     trained_on: dict[str, int] = Field(default_factory=dict)
     """The number of frames of each source."""
     calibrated_on: dict[str, int] = Field(default_factory=dict)

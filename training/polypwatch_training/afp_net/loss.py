@@ -6,8 +6,8 @@ from torchvision.ops import generalized_box_iou_loss
 
 from polypwatch_training.afp_net.assignment import Grid, Targets, decode
 from polypwatch_training.afp_net.network import Prediction
-from polypwatch_training.data.augment import NO_LABEL
 from polypwatch_training.recipe import DetectorRecipe
+from polypwatch_training.scenes.scene import NO_LABEL
 
 FOCAL_ALPHA = 0.25  # for positives, so negatives get alpha_t = 0.75
 FOCAL_GAMMA = 2.0
@@ -18,7 +18,7 @@ HARD_NEGATIVES_PER_POSITIVE = 3  # as in SSD
 def detection_loss(
     prediction: Prediction, targets: Targets, grid: Grid, recipe: DetectorRecipe
 ) -> Tensor:
-    """Eq. 5 plus eq. 8, for each positive point. Each of `targets` has the batch in front."""
+    """Eq. 5 plus eq. 8, for each positive point."""
     logits, offsets, class_logits = prediction
     positive = targets.positive
     positives = max(1, int(positive.sum()))

@@ -129,13 +129,12 @@ class AfpNet(nn.Module):
         self.one_stage = recipe.one_stage
         self.backbone = Backbone(recipe)
         self.head = Head(self.backbone, recipe, classes if recipe.one_stage else 0)
-        self.grid: Grid = make_grid(self.head.pyramid.sides)
-        # `grid` stays on the CPU, where targets are made. `own_grid` moves with the network.
-        for name, tensor in self.grid._asdict().items():
+        # As buffers, the grid's tensors move with the network.
+        for name, tensor in make_grid(self.head.pyramid.sides)._asdict().items():
             self.register_buffer(name, tensor, persistent=False)
 
     @property
-    def own_grid(self) -> Grid:
+    def grid(self) -> Grid:
         return Grid(*(getattr(self, name) for name in Grid._fields))
 
     def predict(self, images: Tensor) -> Prediction:
@@ -150,5 +149,5 @@ class AfpNet(nn.Module):
             one-stage detector adds class probabilities `[batch, points, classes]`.
         """
         logits, offsets, class_logits = self.predict(images)
-        found = decode(offsets, self.own_grid), logits.sigmoid()
+        found = decode(offsets, self.grid), logits.sigmoid()
         return (*found, class_logits.softmax(dim=2)) if self.one_stage else found

@@ -1,149 +1,83 @@
-"""What the detector is trained on."""
+"""What the detector is trained on, and its whole loss."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
 import torch
-from numpy.random import Generator
-from torch import Tensor
+from torch import Tensor, nn
 
-from polypwatch.picture.screen import find_picture
-from polypwatch.wire import SENT_SIDE
-from polypwatch_serving.cascade.suppression import suppress
-from polypwatch_serving.cascade.views import frame_view
-from polypwatch_serving.files.stills import read_image
-from polypwatch_training.afp_net.assignment import Grid, Targets, assign
+from polypwatch_training.afp_net.assignment import assign
+from polypwatch_training.afp_net.auxiliary import outline_loss, peak_loss
 from polypwatch_training.afp_net.loss import confident_box_loss, detection_loss
-from polypwatch_training.afp_net.network import AfpNet
-from polypwatch_training.afp_net.refinement import Refinement
-from polypwatch_training.afp_net.scenes import Scenes
-from polypwatch_training.data.augment import Scene, another_scope, similar_scope
-from polypwatch_training.data.manifest import Box, Frame
-from polypwatch_training.data.outlines import fill
+from polypwatch_training.afp_net.network import AfpNet, Prediction
+from polypwatch_training.afp_net.teaching import Teacher
 from polypwatch_training.fitting import Task
 from polypwatch_training.recipe import DetectorRecipe
+from polypwatch_training.scenes.frames import Batch, SceneMaker, TrainingSet
+from polypwatch_training.scenes.randomness import Randomness
+from polypwatch_training.scenes.scene import as_views
 
-TURNED_SHARE = 0.4
-CONFIDENT_BOX_WEIGHT = 2.0
-_LIKELY_SCORE = 0.6
-_SURE_SCORE = 0.95
-MakeScene = Callable[[Generator], Scene]
-Restyle = Callable[[Scene, Generator], Scene]
-
-
-def batch_targets(scenes: Sequence[Scene], grid: Grid, recipe: DetectorRecipe) -> Targets:
-    """The scenes' targets, stacked to `[batch, points, ...]`."""
-    each = [
-        assign(
-            grid,
-            torch.tensor(scene.xyxy / recipe.size, dtype=torch.float32),
-            torch.tensor(scene.labels),
-            recipe.cosine_projection,
-        )
-        for scene in scenes
-    ]
-    return Targets(*map(torch.stack, zip(*each, strict=True)))
+NORMAL_SHARE = 0.38
+UNBOXED_SHARE = 0.05
+_OUTLINED_LEVELS = 2  # the finest
+_ON_POLYP = 0.25  # of a point's cell
 
 
-def detector_tasks(
-    network: AfpNet, recipe: DetectorRecipe, frames: Sequence[Frame], classes: Sequence[str]
-) -> Iterator[Task]:
-    """Fit each round before taking the next, since earlier rounds label frames for later ones."""
-    given = [frame for frame in frames if frame.is_boxed]
-    yield _task("afp_net", network, recipe, Scenes(given, classes, recipe.size).plain)
-    if not recipe.second_round_steps:
-        return
+class DetectorLoss(nn.Module):
+    """The detector, with the layers that only its training needs. Those are never stored."""
 
-    # Hard scenes, also from the frames that only the first round has boxed.
-    boxed = [*given, *box_frames(network, frames, recipe.size)]
-    scenes = Scenes(boxed, classes, recipe.size)
-    second = recipe.replace(steps=recipe.second_round_steps)
-    yield _task("afp_net_second_round", network, second, scenes.harder)
+    def __init__(self, network: AfpNet, recipe: DetectorRecipe, teacher: AfpNet | None) -> None:
+        super().__init__()
+        self.network = network
+        self.recipe = recipe
+        self.teacher = Teacher(teacher, network) if teacher else None
+        self.segment = nn.Conv2d(recipe.channels, 1, 3, padding=1)
+        nn.init.zeros_(self.segment.weight)
+        self.segment.bias = nn.Parameter(torch.tensor([-2.0]))
 
-    # Flat lesions, and boxes for the ignored points.
-    third = second.replace(steps=second.steps * 3 // 2, learning_rate=0.7 * second.learning_rate)
-    yield _task(
-        "afp_net_third_round", network, third, scenes.with_flat_lesions, CONFIDENT_BOX_WEIGHT
-    )
+    def forward(self, batch: Batch) -> Tensor:
+        recipe = self.recipe
+        grid = self.network.grid
+        views = as_views(batch.scenes.images)
+        features = self.network.backbone(views)
+        levels = self.network.head.levels(features)
+        prediction = self.network.head.predict(levels)
 
-    # Turned frames, and outlines.
-    fourth = second.replace(
-        batch_size=2 * second.batch_size, learning_rate=0.4 * second.learning_rate
-    )
-    turned = Scenes(boxed, classes, recipe.size, TURNED_SHARE)
-    yield _refining_task(
-        "afp_net_fourth_round", network, fourth, turned.with_flat_lesions, another_scope
-    )
+        # The paper's loss, on the scenes whose boxes are known.
+        scenes = batch.scenes.first(batch.boxed)
+        boxed = Prediction(*(part[: batch.boxed] for part in prediction))
+        targets = assign(grid, *scenes.boxes(), scenes.labels, recipe.cosine_projection)
+        loss = detection_loss(boxed, targets, grid, recipe)
+        loss = loss + recipe.confident_box_weight * confident_box_loss(boxed, targets, grid)
 
-    # Real frames alone, like those that it will serve.
-    fifth = fourth.replace(
-        steps=math.ceil(0.75 * fourth.steps), learning_rate=0.3 * second.learning_rate
-    )
-    scenes = Scenes([*given, *box_frames(network, frames, recipe.size)], classes, recipe.size)
-    yield _refining_task("afp_net_fifth_round", network, fifth, scenes.natural, similar_scope)
+        covers = [scenes.cover(level.shape[-1]) for level in levels]
+        for level, cover in zip(levels[:_OUTLINED_LEVELS], covers, strict=False):
+            outlines = self.segment(level[: batch.boxed]).float()
+            loss = loss + recipe.outline_weight * outline_loss(outlines, cover) / _OUTLINED_LEVELS
 
+        # In a scene without boxes, any point may be the polyp's, and none is known to be wall.
+        on_polyp = torch.cat([cover.flatten(1) for cover in covers], dim=1) > _ON_POLYP
+        anywhere = torch.ones_like(prediction.logits[batch.boxed :], dtype=torch.bool)
+        positive = torch.cat([targets.positive, anywhere])
+        background = torch.cat([targets.negative & ~on_polyp, ~anywhere])
+        loss = loss + recipe.peak_weight * peak_loss(prediction.logits, positive, background)
 
-@torch.no_grad()
-def box_frames(network: AfpNet, frames: Sequence[Frame], size: int) -> Iterator[Frame]:
-    """Model-label the polyp frames that lack boxes: the likeliest box, and any sure ones."""
-    for frame in (frame for frame in frames if frame.has_polyp and not frame.is_boxed):
-        image = read_image(frame.file)
-        picture = find_picture(image)
-        if picture is None:
-            continue
-        view = torch.from_numpy(frame_view(picture.cut(image, SENT_SIDE), size))
-        xyxy, scores = (out[0].numpy() for out in network.eval()(view[None])[:2])
-        found = suppress(xyxy.clip(0, 1), scores, xyxy[:, :0], _LIKELY_SCORE)
-        kept = found.xyxy[: max(1, (found.scores >= _SURE_SCORE).sum())]
-        placed = kept * np.tile(picture.rect[2:], 2) + np.tile(picture.rect[:2], 2)
-        if len(placed):
-            yield frame.replace(boxes=tuple(Box(xyxy=box) for box in placed.tolist()))
+        if self.teacher and recipe.teacher:
+            loss = loss + recipe.teacher.weight * self.teacher(views, features, prediction)
+        return loss
 
 
-def _draw_batch(
-    network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene, restyle: Restyle, rng: Generator
-) -> tuple[list[Scene], Tensor, Targets]:
-    scenes = [restyle(make_scene(rng), rng) for _ in range(recipe.batch_size)]
-    images = torch.from_numpy(np.stack([scene.image for scene in scenes]))
-    return scenes, images, batch_targets(scenes, network.grid, recipe)
+def detector_tasks(network: AfpNet, recipe: DetectorRecipe, data: TrainingSet) -> Iterator[Task]:
+    """The teacher if there is one, then the detector. Fit each before taking the next."""
+    uses_unboxed = recipe.peak_weight > 0 or recipe.teacher is not None
+    scenes = SceneMaker(data, recipe.size, NORMAL_SHARE, UNBOXED_SHARE * uses_unboxed)
 
+    def make_batch(random: Randomness, progress: float) -> Batch:
+        return scenes.batch(recipe.batch_size, recipe.phase_at(progress), random)
 
-def _task(
-    name: str,
-    network: AfpNet,
-    recipe: DetectorRecipe,
-    make_scene: MakeScene,
-    confident_box_weight: float = 0,
-) -> Task:
-    def make_batch(rng: Generator) -> tuple[Tensor, Targets]:
-        return _draw_batch(network, recipe, make_scene, another_scope, rng)[1:]
-
-    def loss(batch: tuple[Tensor, Targets]) -> Tensor:
-        images, targets = batch
-        prediction = network.predict(images)
-        papers = detection_loss(prediction, targets, network.own_grid, recipe)
-        boxes = confident_box_loss(prediction, targets, network.own_grid)
-        return papers + confident_box_weight * boxes
-
-    return Task(name, network, recipe, make_batch, loss)
-
-
-def _refining_task(
-    name: str, network: AfpNet, recipe: DetectorRecipe, make_scene: MakeScene, restyle: Restyle
-) -> Task:
-    refinement = Refinement(network, recipe.channels)
-
-    def make_batch(rng: Generator) -> tuple[Tensor, Targets, Tensor]:
-        scenes, images, targets = _draw_batch(network, recipe, make_scene, restyle, rng)
-        masks = np.stack([fill(scene.outlines, recipe.size) for scene in scenes])
-        return images, targets, torch.from_numpy(masks)[:, None] / 255
-
-    def loss(batch: tuple[Tensor, Targets, Tensor]) -> Tensor:
-        images, targets, masks = batch
-        prediction, refining = refinement.forward(images, targets, masks)
-        papers = detection_loss(prediction, targets, network.own_grid, recipe)
-        boxes = confident_box_loss(prediction, targets, network.own_grid)
-        return papers + CONFIDENT_BOX_WEIGHT * boxes + refining
-
-    return Task(name, refinement, recipe, make_batch, loss)
+    teacher = None
+    if recipe.teacher:
+        teacher = AfpNet(recipe.as_teacher, len(data.classes))
+        loss = DetectorLoss(teacher, recipe.as_teacher, teacher=None)
+        yield Task("teacher", loss, recipe.as_teacher, make_batch, loss)
+    loss = DetectorLoss(network, recipe, teacher)
+    yield Task("afp_net", loss, recipe, make_batch, loss)

@@ -1,7 +1,7 @@
 """Calibrate a folder of weights, part by part."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save
 from polypwatch.errors import BadInputError
 from polypwatch_serving.cascade.stages import Stages
 from polypwatch_serving.files.whole import replacing
-from polypwatch_serving.weights.format import tensor_file
+from polypwatch_serving.weights.format import THRESHOLDS, NetworkName, tensor_file
 from polypwatch_training.calibration.embedding import Clip, fit_embedder
 from polypwatch_training.calibration.thresholds import (
     Changes,
@@ -22,21 +22,24 @@ from polypwatch_training.calibration.thresholds import (
 from polypwatch_training.data.manifest import Manifest, count_by_source
 from polypwatch_training.evaluation.observing import POOR_COPIES, observe, observe_gates
 
+# The detector's threshold is left alone, since a site's sample is seldom large enough for it.
+_SITE_PARTS: tuple[NetworkName, ...] = ("gate", "fsad_net", "classifier")
+
 
 @dataclass(frozen=True)
 class Goals:
     sensitivity: float = 0.99
     """The share of each source's polyp frames that must pass all the gates."""
     coverage: float = 0.8
-    """The share of polyps that get a diagnosis: one less the paper's rejected fraction."""
-    detector: bool = False
-    """Also choose the detector's threshold."""
+    """The most polyps that get a diagnosis: one less the paper's rejected fraction."""
+    accuracy: float = 0.9
+    """The share of each source's diagnoses that must be right. It goes before `coverage`."""
 
     def __post_init__(self) -> None:
-        if not (0.5 <= self.sensitivity < 1 and 0 < self.coverage <= 1):
+        if not (0.5 <= self.sensitivity < 1 and 0 < self.coverage <= 1 and 0 <= self.accuracy <= 1):
             raise BadInputError(
-                "the sensitivity must be at least 0.5 and below 1, and the coverage above 0 and "
-                "at most 1: write 0.98 for 98%"
+                "the sensitivity must be at least 0.5 and below 1, and the coverage and the "
+                "accuracy from 0 to 1: write 0.98 for 98%"
             )
 
 
@@ -58,16 +61,21 @@ def recalibrate(
     with replacing(out) as draft:
         for network in stages.info.sizes:
             shutil.copyfile(tensor_file(weights, network), tensor_file(draft, network))
-        remarks = calibrate(draft, stages, manifest, goals, clips)
+        remarks = calibrate(draft, stages, manifest, goals, _SITE_PARTS, clips)
         if all("too little data" in remark for remark in remarks):
             raise TooLittleDataError("\n".join([*remarks, "Nothing was written."]))
     return remarks
 
 
 def calibrate(
-    folder: Path, stages: Stages, manifest: Manifest, goals: Goals, clips: Sequence[Clip] = ()
+    folder: Path,
+    stages: Stages,
+    manifest: Manifest,
+    goals: Goals,
+    networks: Collection[NetworkName],
+    clips: Sequence[Clip] = (),
 ) -> list[str]:
-    """Calibrate the weights in `folder` in place. A part with too little data keeps its values.
+    """Set the thresholds of `networks` in `folder`. A part with too little data keeps its values.
 
     Thresholds come from `val`, and from `train` of the sources that the weights never saw.
     """
@@ -75,13 +83,22 @@ def calibrate(
     unseen = [frame for frame in manifest.split("train") if frame.source not in info.trained_on]
     frames = [*manifest.split("val"), *unseen]
     observations = observe(stages, frames)
-    with_polyp = [frame for frame in frames if frame.has_polyp]
-    poor = [observe_gates(stages, with_polyp, name) for name in POOR_COPIES]
-    parts: dict[str, Callable[[], Changes]] = {
-        "gates": lambda: fit_gates([observations, *poor], goals.sensitivity),
-        "classifier": lambda: fit_classifier(observations, info.classes, goals.coverage),
-    }
-    if goals.detector:
+    wanted = {field for network in networks for field in THRESHOLDS[network]}
+
+    def gates() -> Changes:
+        with_polyp = [frame for frame in frames if frame.has_polyp]
+        poor = [observe_gates(stages, with_polyp, name) for name in POOR_COPIES]
+        changes = fit_gates([observations, *poor], goals.sensitivity)
+        return {field: value for field, value in changes.items() if field in wanted}
+
+    parts: dict[str, Callable[[], Changes]] = {}
+    if "gate" in networks or "fsad_net" in networks:
+        parts["gates"] = gates
+    if "classifier" in networks:
+        parts["classifier"] = lambda: fit_classifier(
+            observations, info.classes, goals.coverage, goals.accuracy
+        )
+    if "afp_net" in networks:
         parts["detector"] = lambda: fit_detector(observations)
 
     remarks = []

@@ -9,9 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
-from numpy.random import Generator
+import torch
 
 from polypwatch.contract import EMBEDDING_SIZE, Array
 from polypwatch.imaging import resize
@@ -24,8 +23,9 @@ from polypwatch_serving.cascade.views import polyp_view
 from polypwatch_serving.files.stills import read_image
 from polypwatch_serving.progress import track
 from polypwatch_training.calibration.thresholds import MIN_POLYPS, TooLittleDataError
-from polypwatch_training.data.augment import degrade, recolour
 from polypwatch_training.data.manifest import Frame
+from polypwatch_training.scenes.crops import vary_crops
+from polypwatch_training.scenes.randomness import Randomness
 
 Clip = Iterable[Array]
 """The BGR frames of a video that shows one lesion."""
@@ -134,25 +134,26 @@ def _from_stills(stages: Stages, frames: Sequence[Frame]) -> list[Lesion]:
         raise TooLittleDataError(
             f"it needs boxed polyps of {MIN_POLYPS} patients, and there are {len(with_polyp)}"
         )
-    rng = np.random.default_rng(0)
+    random = Randomness(0)
     size = stages.info.sizes["classifier"]
     lesions = []
-    for index in track(rng.permutation(len(with_polyp))[:_MAX_STILLS].tolist(), "lesions"):
+    for index in track(random.rng.permutation(len(with_polyp))[:_MAX_STILLS].tolist(), "lesions"):
         frame = with_polyp[index]
         image = read_image(frame.file)
-        views = [_another_view(image, frame.xyxy[0], size, rng) for _ in range(_VIEWS_OF_A_STILL)]
-        lesions.append(Lesion(frame.source, stages.run("classifier", np.stack(views))["FEATURES"]))
+        views = _other_views(image, frame.xyxy[0], size, random)
+        lesions.append(Lesion(frame.source, stages.run("classifier", views)["FEATURES"]))
     return lesions
 
 
-def _another_view(image: Array, xyxy: Array, size: int, rng: Generator) -> Array:
-    """The polyp with a looser box, from further away, with the scope rolled, in other light."""
-    jitter = np.tile(xyxy[2:] - xyxy[:2], 2) * rng.normal(0, 0.12, 4)
-    distant = round(size * rng.uniform(1 / 3, 1))
-    view = resize(polyp_view(image, xyxy + jitter, distant), size, size)
-    roll = cv2.getRotationMatrix2D((size / 2, size / 2), rng.normal(0, 20), scale=1.1)
-    view = cv2.warpAffine(view, roll, (size, size), borderMode=cv2.BORDER_REFLECT)
-    return degrade(recolour(view, rng, strength=0.5), rng)
+def _other_views(image: Array, xyxy: Array, size: int, random: Randomness) -> Array:
+    """The polyp with looser boxes, from further away, with the scope rolled, in other light."""
+    crops = []
+    for _ in range(_VIEWS_OF_A_STILL):
+        jitter = np.tile(xyxy[2:] - xyxy[:2], 2) * random.rng.normal(0, 0.1, 4)
+        distant = round(size * random.rng.uniform(1 / 3, 1))
+        crops.append(resize(polyp_view(image, xyxy + jitter, distant), size, size))
+    planes = torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2)
+    return vary_crops(planes, size, random).byte().contiguous().numpy()
 
 
 def _clip_features(stages: Stages, clip: Clip) -> list[Array]:

@@ -23,6 +23,7 @@ _LOSS_SHARES = GateScores(sharpness=0.2, obstruction=0.2, outside=0.1, anomaly=0
 _BLUR_MARGIN = 0.5  # the same picture, 30% darker, has half the variance
 _OUTSIDE_LIMITS = (0.5, 0.9)  # a removed specimen may be labelled as a polyp, and is outside
 _USUAL_SHARE = 0.9  # of the labelled polyps, which must not count as novel
+_SLACK = 1e-6  # for rounding
 
 
 class TooLittleDataError(BadInputError):
@@ -79,9 +80,13 @@ def fit_detector(observations: Sequence[Observation]) -> Changes:
 
 
 def fit_classifier(
-    observations: Sequence[Observation], classes: Sequence[str], coverage: float
+    observations: Sequence[Observation], classes: Sequence[str], coverage: float, accuracy: float
 ) -> Changes:
-    """The temperature, and the limits at which `coverage` of the polyps get a diagnosis."""
+    """The temperature, and the limits at which the classifier abstains.
+
+    Up to `coverage` of the polyps get a diagnosis: fewer where that is what it takes for `accuracy`
+    of them to be right in each source.
+    """
     polyps = [polyp for seen in observations for polyp in seen.polyps if polyp.label in classes]
     per_class = Counter(polyp.label for polyp in polyps)
     if len(polyps) < MIN_POLYPS or min(per_class[name] for name in classes) < MIN_PER_CLASS:
@@ -91,12 +96,20 @@ def fit_classifier(
         )
     logits = np.stack([polyp.evidence.logits for polyp in polyps])
     labels = np.array([classes.index(polyp.label) for polyp in polyps])
-    temperature = fit_temperature(logits, labels)
+    _, sources = np.unique([polyp.frame.source for polyp in polyps], return_inverse=True)
+    # A small hospital must not be drowned out, nor may a handful of polyps decide.
+    temperature = fit_temperature(logits, labels, weights=np.bincount(sources)[sources] ** -0.5)
 
     distances = np.array([polyp.evidence.distance for polyp in polyps])
     max_distance = max(1.0, float(np.quantile(distances, max(_USUAL_SHARE, coverage))))
-    familiar = calibrated(logits, temperature)[distances <= max_distance]
-    min_confidence, max_entropy = fit_rejection(familiar, keep=round(coverage * len(polyps)))
+    familiar = distances <= max_distance
+    min_confidence, max_entropy = fit_rejection(
+        calibrated(logits, temperature)[familiar],
+        labels[familiar],
+        sources[familiar],
+        keep=round(coverage * len(polyps)),
+        accuracy=accuracy,
+    )
     return {
         "temperature": temperature,
         "min_confidence": min_confidence,
@@ -105,23 +118,36 @@ def fit_classifier(
     }
 
 
-def fit_temperature(logits: Array, labels: Array) -> float:
+def fit_temperature(logits: Array, labels: Array, weights: Array | float = 1) -> float:
     """The scalar that makes the labels most likely, for `[polyps, samples, classes]` (eq. 14)."""
     candidates = np.geomspace(0.2, 20, 401)
     rows = np.arange(len(labels))
     likelihoods = [
-        np.log(calibrated(logits, candidate)[rows, labels] + 1e-12).sum()
+        (weights * np.log(calibrated(logits, candidate)[rows, labels] + 1e-12)).sum()
         for candidate in candidates
     ]
     return float(candidates[np.argmax(likelihoods)])
 
 
-def fit_rejection(probabilities: Array, keep: int) -> tuple[float, float]:
-    """Eq. 15's two thresholds, at one rank: the strictest at which `keep` polyps pass both."""
+def fit_rejection(
+    probabilities: Array, labels: Array, sources: Array, keep: int, accuracy: float
+) -> tuple[float, float]:
+    """Eq. 15's least confidence and most entropy, both at one rank among the polyps.
+
+    It is the loosest rank at which each source's answers are accurate enough, and no looser than
+    it takes for `keep` polyps to pass. If there is none, no polyp can pass.
+    """
     confidence = probabilities.max(axis=1)
     uncertainty = entropy(probabilities)
-    if keep < len(probabilities):
-        for least, most in zip(np.sort(confidence)[::-1], np.sort(uncertainty), strict=True):
-            if ((confidence >= least) & (uncertainty <= most)).sum() >= keep:
-                return float(least) - 1e-6, float(most) + 1e-6
-    return 0.0, math.log(probabilities.shape[1]) + 1e-6
+    is_right = probabilities.argmax(axis=1) == labels
+    limits = 1 + _SLACK, 0.0
+    for least, most in zip(np.sort(confidence)[::-1], np.sort(uncertainty), strict=True):
+        passes = (confidence >= least) & (uncertainty <= most)
+        right = np.bincount(sources, passes & is_right)
+        if (right >= accuracy * np.bincount(sources, passes) - _SLACK).all():
+            if passes.all():
+                return 0.0, math.log(probabilities.shape[1]) + _SLACK
+            limits = float(least) - _SLACK, float(most) + _SLACK
+        if passes.sum() >= keep:
+            break
+    return limits

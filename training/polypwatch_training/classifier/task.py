@@ -4,11 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
-from polypwatch.contract import Array
-from polypwatch.errors import BadInputError
 from polypwatch_serving.cascade.novelty import (
     Gaussian,
     IlluminationScore,
@@ -16,79 +13,68 @@ from polypwatch_serving.cascade.novelty import (
     colour,
     white_light_signs,
 )
-from polypwatch_serving.cascade.views import polyp_view
-from polypwatch_serving.files.stills import read_image
 from polypwatch_serving.progress import track
 from polypwatch_training.classifier.network import Classifier
-from polypwatch_training.data.augment import Scene, degrade, flip, recolour
-from polypwatch_training.data.manifest import Box, Frame
+from polypwatch_training.data.manifest import Frame
+from polypwatch_training.data.sampling import Pool
 from polypwatch_training.fitting import Task
 from polypwatch_training.recipe import ClassifierRecipe
+from polypwatch_training.scenes.bank import OVERSAMPLING, Bank
+from polypwatch_training.scenes.crops import Polyp, polyps_in, vary_crops
+from polypwatch_training.scenes.frames import TrainingSet
+from polypwatch_training.scenes.randomness import Randomness
 
-_JITTER = 0.07  # of the box: about as far as the detector's edges are off
+_SOURCE_POWER = 0.4  # diagnoses come from few hospitals, so a small one must weigh much
 _REFERENCE_CROPS = 1000
 
 
-def _polyps(frames: Sequence[Frame]) -> list[tuple[Frame, Box]]:
-    return [(frame, box) for frame in frames for box in frame.boxes or ()]
+def classifier_task(network: Classifier, recipe: ClassifierRecipe, data: TrainingSet) -> Task:
+    polyps = [polyp for polyp in polyps_in(data.frames) if polyp.box.label in data.classes]
+    labels = np.array([data.classes.index(polyp.box.label or "") for polyp in polyps])
+    side = round(OVERSAMPLING * recipe.size)
+    crops = Bank(polyps, lambda polyp: polyp.view(side), data.scratch)
+    pool = _pool(polyps)
 
-
-def _varied_crop(image: Array, box: Box, size: int, rng: Generator) -> Array:
-    xyxy = np.array(box.xyxy)
-    xyxy += np.tile(xyxy[2:] - xyxy[:2], 2) * rng.normal(0, _JITTER, 4)
-    crop = degrade(recolour(polyp_view(image, xyxy, size), rng, strength=0.6), rng, strength=0.5)
-    return flip(Scene(crop), rng).image
-
-
-def classifier_task(
-    network: Classifier, recipe: ClassifierRecipe, frames: Sequence[Frame], classes: Sequence[str]
-) -> Task:
-    examples = [(frame, box) for frame, box in _polyps(frames) if box.label in classes]
-    if not examples:
-        raise BadInputError("the training split has no polyp with a diagnosis")
-    labels = np.array([classes.index(box.label or "") for _, box in examples])
-
-    def crop(index: int, rng: Generator) -> Array:
-        frame, box = examples[index]
-        return _varied_crop(read_image(frame.file), box, recipe.size, rng)
-
-    def make_batch(rng: Generator) -> tuple[Tensor, Tensor]:
-        chosen = rng.integers(len(examples), size=recipe.batch_size)
-        images = np.stack([crop(index, rng) for index in chosen])
-        return torch.from_numpy(images), torch.from_numpy(labels[chosen])
+    def make_batch(random: Randomness, _: float) -> tuple[Tensor, Tensor]:
+        rows = pool.draw(recipe.batch_size, random.rng)
+        views = vary_crops(crops.take(rows, random.device), recipe.size, random)
+        return views, torch.as_tensor(labels[rows], device=random.device)
 
     def loss(batch: tuple[Tensor, Tensor]) -> Tensor:
-        images, targets = batch
-        return network.head.loss(network(images)[0], targets, len(examples))
+        views, targets = batch
+        return network.head.loss(network(views)[0], targets, len(polyps))
 
     return Task("classifier", network, recipe, make_batch, loss)
 
 
 @torch.no_grad()
 def fit_novelty(network: Classifier, size: int, frames: Sequence[Frame]) -> Novelty:
-    """Describe the training split's polyps, with or without a diagnosis.
+    """Describe the training split's polyps.
 
     Features are those of crops varied as in training, or compressed video would count as novel.
-    The tint is the frame's own.
+    The tint is the frame's own. The light is that of the diagnosed polyps alone: under any other,
+    the classifier has learnt nothing.
     """
-    polyps = _polyps(frames)
-    rng = np.random.default_rng(0)
+    random = Randomness(0)
+    polyps = polyps_in(frames)
+    count = min(_REFERENCE_CROPS, 4 * len(polyps))
     features = []
     colours = []
-    for index in track(rng.permutation(len(polyps))[:_REFERENCE_CROPS].tolist(), "novelty"):
-        frame, box = polyps[index]
-        image = read_image(frame.file)
-        crop = _varied_crop(image, box, size, rng)
-        features.append(network(torch.from_numpy(crop[None]))[0][0].numpy())
-        colours.append(colour(polyp_view(image, np.array(box.xyxy), size)))
+    for row in track(_pool(polyps).draw(count, random.rng).tolist(), "novelty"):
+        crop = polyps[row].view(round(OVERSAMPLING * size))
+        view = vary_crops(torch.from_numpy(crop).permute(2, 0, 1)[None], size, random)
+        features.append(network(view)[0][0].numpy())
+        colours.append(colour(crop))
+
+    diagnosed = [polyp for polyp in polyps if polyp.box.label]
+    rows = _pool(diagnosed).draw(count, random.rng)
+    signs = [white_light_signs(diagnosed[row].view(size)) for row in rows]
     return Novelty(
-        Gaussian.fit(np.stack(features)), Gaussian.fit(np.stack(colours)), fit_light(size, frames)
+        features=Gaussian.fit(np.stack(features)),
+        colours=Gaussian.fit(np.stack(colours)),
+        light=IlluminationScore.fit(np.stack(signs)),
     )
 
 
-def fit_light(size: int, frames: Sequence[Frame]) -> IlluminationScore:
-    """From the diagnosed polyps alone: under any other light, the classifier has learnt nothing."""
-    diagnosed = [(frame, box) for frame, box in _polyps(frames) if box.label]
-    some = diagnosed[:: 1 + len(diagnosed) // _REFERENCE_CROPS]
-    crops = (polyp_view(read_image(frame.file), np.array(box.xyxy), size) for frame, box in some)
-    return IlluminationScore.fit(np.stack([white_light_signs(crop) for crop in crops]))
+def _pool(polyps: Sequence[Polyp]) -> Pool:
+    return Pool([polyp.frame for polyp in polyps], source_power=_SOURCE_POWER)

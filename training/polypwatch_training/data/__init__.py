@@ -1,1 +1,1 @@
-"""Labelled frames: the manifest, its importers and checks, and augmentation."""
+"""Labelled frames: the manifest, its importers and its checks."""

@@ -11,8 +11,8 @@ from polypwatch.contract import Array
 from polypwatch.errors import BadInputError
 from polypwatch.imaging import resize
 from polypwatch_serving.progress import track
-from polypwatch_training.data.augment import load_scene
 from polypwatch_training.data.manifest import Frame, Manifest
+from polypwatch_training.data.pictures import load_picture
 
 _SIDE = 32
 _SAME = 0.95  # the correlation of two fingerprints from which they are one picture
@@ -36,7 +36,7 @@ def check(manifest: Manifest) -> Findings:
     fingerprints = []
     for frame in track(frames, "frames"):
         try:
-            fingerprints.append(_fingerprint(load_scene(frame).image))
+            fingerprints.append(_fingerprint(load_picture(frame).image))
             readable.append(frame)
         except BadInputError as error:
             errors.append(str(error))

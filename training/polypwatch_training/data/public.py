@@ -1,15 +1,15 @@
 """The folder of public data sets behind the default weights. See docs/data.md for its layout."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from polypwatch.errors import BadInputError
 from polypwatch_training.data.importers.classes import FRAME_LABELS, import_classes
-from polypwatch_training.data.importers.common import Import
+from polypwatch_training.data.importers.common import Import, image_size
 from polypwatch_training.data.importers.masks import import_masks
-from polypwatch_training.data.manifest import Frame, Manifest
+from polypwatch_training.data.manifest import Box, Frame, Manifest, Split
 from polypwatch_training.data.splits import apply_table, row_labels
 from polypwatch_training.data.tables import read_table
 
@@ -34,6 +34,9 @@ _LABELS = FRAME_LABELS | {
     "bbps-2-3": FRAME_LABELS["clear"],
     "normal-cecum": FRAME_LABELS["clear"],
 }
+_MESEJO_CLASSES = {"adenoma": "neoplastic", "hyperplastic": "non_neoplastic"}
+_MESEJO_SOURCES = {"WL": "mesejo-white-light", "NBI": "mesejo-narrow-band"}
+_MESEJO_TEST_CLIPS = {"adenoma_01", "adenoma_06", "hyperplastic_04", "hyperplastic_07"}
 
 
 def load_data(path: Path) -> Manifest:
@@ -49,10 +52,10 @@ def _load_public(root: Path) -> Manifest:
             found = Import(root / name, name)
             importer(found)
             listed = apply_table(found.frames, root / name / "index.csv", _LABELS)
-            # These sets number their sequences alike, and share no patient by that.
-            named = (frame.replace(group=f"{name}/{frame.group}") for frame in listed)
+            named = map(_with_centre if name == "polypgen-stills" else _with_set_name, listed)
             frames |= {frame.file: frame for frame in named if frame.split}
             repairs += found.repairs
+    frames |= {frame.file: frame for frame in _mesejo(root / "mesejo-crops")}
     if not frames:
         raise BadInputError(
             f"{root} has none of the public sets ({', '.join(_SETS)}); "
@@ -60,6 +63,36 @@ def _load_public(root: Path) -> Manifest:
         )
     _add_qualities(frames, root / "frame-quality" / "index.csv")
     return Manifest(frames=tuple(frames.values()), repairs=tuple(repairs))
+
+
+def _with_set_name(frame: Frame) -> Frame:
+    """The sets number their sequences alike, and share no patient by that."""
+    return frame.replace(group=f"{frame.source}/{frame.group}")
+
+
+def _with_centre(frame: Frame) -> Frame:
+    """PolypGen's stills are grouped by hospital and have no patients. A hospital is a source."""
+    return frame.replace(source=f"polypgen-{frame.group}", group=f"images/{frame.file.stem}")
+
+
+def _mesejo(folder: Path) -> Iterator[Frame]:
+    """Crops of adenomas and hyperplastic polyps. Each light is a source of its own."""
+    if not folder.is_dir():
+        return
+    for _, row in read_table(folder / "index.csv", ["file", "group", "label", "light"]):
+        if row["label"] not in _MESEJO_CLASSES:
+            continue
+        lesion = row["group"]
+        split: Split = "val" if int(lesion.rpartition("_")[2]) % 3 == 0 else "train"
+        file = folder / row["file"]
+        yield Frame(
+            file=file,
+            source=_MESEJO_SOURCES[row["light"]],
+            group=f"mesejo/{lesion}",
+            split="test" if lesion in _MESEJO_TEST_CLIPS else split,
+            boxes=(Box(xyxy=(0, 0, *image_size(file)), label=_MESEJO_CLASSES[row["label"]]),),
+            is_crop=True,
+        )
 
 
 def _add_qualities(frames: dict[Path, Frame], table: Path) -> None:

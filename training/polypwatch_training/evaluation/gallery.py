@@ -9,10 +9,9 @@ import numpy as np
 
 from polypwatch.boxes import areas
 from polypwatch.contract import Array
-from polypwatch.imaging import bound
 from polypwatch_serving.cascade.uncertainty import diagnose
 from polypwatch_serving.weights.format import WeightsInfo
-from polypwatch_training.data.augment import load_scene
+from polypwatch_training.data.pictures import load_picture
 from polypwatch_training.data.sheet import TRUE_BOX
 from polypwatch_training.evaluation.detection import match
 from polypwatch_training.evaluation.observing import Observation
@@ -86,7 +85,7 @@ def _worst(errors: list[_Error], min_score: float) -> list[tuple[str, str]]:
 
 
 def _picture(seen: Observation, min_score: float) -> str:
-    image = bound(load_scene(seen.frame).image, 280).copy()
+    image = load_picture(seen.frame, 280).image.copy()
     _draw(image, seen.truth, TRUE_BOX, 1)
     _draw(image, seen.xyxy[seen.scores >= min_score], _FOUND_BOX, 3)
     _, jpeg = cv2.imencode(".jpg", image)

@@ -41,6 +41,10 @@ def measure(observations: Sequence[Observation], info: WeightsInfo) -> dict[str,
 
     polyps = [polyp for seen in observations for polyp in seen.polyps]
     known = [polyp for polyp in polyps if polyp.label in info.classes]
+    diagnosis_by_source = {
+        source: measure_diagnosis([p for p in known if p.frame.source == source], info)["figures"]
+        for source in sorted({polyp.frame.source for polyp in known})
+    }
     soiling = _roc(observations, "is_obscured", "obstruction")
     return {
         "calibration": calibration.model_dump(),
@@ -55,6 +59,7 @@ def measure(observations: Sequence[Observation], info: WeightsInfo) -> dict[str,
             "feces/water": {ALL: soiling} if soiling else {},
         },
         "diagnosis": measure_diagnosis(known, info) if known else None,
+        "diagnosis_by_source": diagnosis_by_source,
         "unknown_classes": sorted({polyp.label for polyp in polyps} - set(info.classes)),
     }
 
@@ -89,6 +94,11 @@ def _detection(observations: Sequence[Observation], min_score: float) -> Metrics
     if polyp_free:
         metrics["polyp-free with a box"] = _share_of(
             polyp_free, lambda seen: (seen.scores >= min_score).any()
+        )
+    soiled = [seen for seen in polyp_free if seen.frame.is_obscured]
+    if soiled:
+        metrics["soiled, polyp-free with a box"] = _share_of(
+            soiled, lambda seen: (seen.scores >= min_score).any()
         )
     return metrics
 

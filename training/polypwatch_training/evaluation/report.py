@@ -14,6 +14,7 @@ from polypwatch_training.evaluation.gallery import worst_errors
 from polypwatch_training.evaluation.measuring import measure
 from polypwatch_training.evaluation.observing import observe
 from polypwatch_training.evaluation.plots import plots
+from polypwatch_training.evaluation.verdict import Verdict, summarise
 
 FORMAT_VERSION = 1
 Table = dict[str, dict[str, dict[str, Any]]]  # by row, then column, then the name of the weights
@@ -21,25 +22,37 @@ Table = dict[str, dict[str, dict[str, Any]]]  # by row, then column, then the na
 
 def evaluate(
     candidates: Mapping[str, Stages], frames: Sequence[Frame], split: str, out: Path, gallery: bool
-) -> Path:
-    """Returns the page. Several candidates stand side by side in it."""
+) -> Verdict:
+    """Write both files to `out`. Several candidates stand side by side in the page."""
     results = {}
     errors = {}
+    summaries = {}
     for name, stages in candidates.items():
         observations = observe(stages, frames)
         results[name] = {"model_version": stages.version} | measure(observations, stages.info)
         errors[name] = worst_errors(observations, stages.info) if gallery else {}
-    content = {"format_version": FORMAT_VERSION, "split": split, "weights": results}
+        summaries[name] = summarise(observations, stages.info)
+    verdict = Verdict(summaries)
+    content = {
+        "format_version": FORMAT_VERSION,
+        "split": split,
+        "weights": results,
+        "differences": verdict.differences,
+    }
     write_text(out / "evaluation.json", json.dumps(content, indent=1, allow_nan=False) + "\n")
 
     loader = jinja2.PackageLoader("polypwatch_training.evaluation")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("evaluation.html")
     html = template.render(
-        split=split, results=results, tables=_tables(results), plots=plots(results), errors=errors
+        split=split,
+        verdict=verdict,
+        results=results,
+        tables=_tables(results),
+        plots=plots(results),
+        errors=errors,
     )
-    page = out / "evaluation.html"
-    write_text(page, html)
-    return page
+    write_text(out / "evaluation.html", html)
+    return verdict
 
 
 def _tables(results: Mapping[str, dict[str, Any]]) -> dict[str, Table]:
@@ -62,8 +75,9 @@ def _sections(result: dict[str, Any]) -> dict[str, Any]:
     }
     diagnosis = result["diagnosis"]
     if diagnosis:
-        sections["Diagnosis, on true boxes"] = {
-            f"{diagnosis['polyps']} polyps": diagnosis["figures"]
+        by_source = result["diagnosis_by_source"]
+        sections["Diagnosis, on true boxes"] = (by_source if len(by_source) > 1 else {}) | {
+            f"all {diagnosis['polyps']} polyps": diagnosis["figures"]
         }
         sections |= {f"Is it {label}?": part for label, part in diagnosis["classes"].items()}
     return sections

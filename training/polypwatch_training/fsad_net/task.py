@@ -1,118 +1,78 @@
 """What FSAD-Net is trained on: batches that are half polyps."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from polypwatch.contract import Array
-from polypwatch_training.afp_net.grafting import graft
-from polypwatch_training.data.augment import Scene, another_scope, load_scene, reframe
 from polypwatch_training.data.manifest import Frame
-from polypwatch_training.data.sampling import Pool
 from polypwatch_training.fitting import Task
 from polypwatch_training.fsad_net.infomax import DeepInfoMax
 from polypwatch_training.fsad_net.network import FsadNet, deviation_loss
-from polypwatch_training.recipe import FsadRecipe
+from polypwatch_training.recipe import FsadRecipe, Phase
+from polypwatch_training.scenes.frames import Batch, SceneMaker, TrainingSet
+from polypwatch_training.scenes.randomness import Randomness
+from polypwatch_training.scenes.scene import Scenes, as_views
 
-_UNKNOWN = -1.0  # in the cells of a polyp frame that has no boxes
+# With the unboxed polyp frames and the grafts, this makes about half of a batch polyps.
+NORMAL_SHARE = 0.58
+UNBOXED_SHARE = 0.12
 _CELL_WEIGHT = 10.0
-_GRAFT_SHARE = 0.25
 
 
-class _Batch(NamedTuple):
-    images: Tensor  # [batch, size, size, 3]
-    is_polyp: Tensor  # [batch]
-    cells: Tensor  # [batch, side, side], 1 on a polyp
-
-
-class _Examples:
-    def __init__(self, network: FsadNet, recipe: FsadRecipe, frames: Sequence[Frame]) -> None:
-        self._recipe = recipe
-        self._grafts = network.locates
-        self._side = network.encoder.backbone.sides[-1]
-        with_polyp = [frame for frame in frames if frame.has_polyp]
-        if recipe.polyp_frames:
-            chosen = np.random.default_rng(0).permutation(len(with_polyp))[: recipe.polyp_frames]
-            with_polyp = [with_polyp[index] for index in chosen]
-        self._normals = Pool([f for f in frames if f.has_polyp is False], "polyp-free frames")
-        # A source that has both kinds cannot be told by its camera, so it is drawn from more often.
-        sources = {frame.source for frame in self._normals.frames}
-        paired = [frame for frame in with_polyp if frame.source in sources]
-        everything = Pool(with_polyp, "polyp frames")
-        self._polyps = [everything, everything, Pool(paired or with_polyp, "polyp frames")]
-
-    def normal_batch(self, rng: Generator) -> Tensor:
-        scenes = [self._scene(self._normals.draw(rng), rng) for _ in range(self._recipe.batch_size)]
-        return torch.from_numpy(np.stack([scene.image for scene in scenes]))
-
-    def mixed_batch(self, rng: Generator) -> _Batch:
-        pools = [
-            self._polyps[rng.integers(len(self._polyps))] if index % 2 else self._normals
-            for index in range(self._recipe.batch_size)
-        ]
-        images, is_polyp, cells = zip(*(self._example(pool, rng) for pool in pools), strict=True)
-        return _Batch(
-            images=torch.from_numpy(np.stack(images)),
-            is_polyp=torch.tensor(is_polyp),
-            cells=torch.from_numpy(np.stack(cells)).float(),
-        )
-
-    def _example(self, pool: Pool, rng: Generator) -> tuple[Array, bool, Array]:
-        frame = pool.draw(rng)
-        donor = None
-        if self._grafts and frame.is_boxed and rng.random() < _GRAFT_SHARE:
-            donor = frame
-            frame = self._normals.draw(rng)
-        scene = self._scene(frame, rng, donor)
-        if frame.is_boxed:
-            return scene.image, len(scene.xyxy) > 0, _polyp_cells(scene, self._side)
-        return scene.image, bool(frame.has_polyp), np.full((self._side, self._side), _UNKNOWN)
-
-    def _scene(self, frame: Frame, rng: Generator, donor: Frame | None = None) -> Scene:
-        zoom = (0.9, 1.4) if frame.is_boxed else (0.85, 1.05)  # never crop an unboxed polyp away
-        scene = reframe(load_scene(frame), self._recipe.size, self._recipe.size, zoom, rng)
-        if donor:
-            scene = graft(scene, load_scene(donor), rng)
-        return another_scope(scene, rng)
-
-
-def fsad_tasks(network: FsadNet, recipe: FsadRecipe, frames: Sequence[Frame]) -> Iterator[Task]:
+def fsad_tasks(network: FsadNet, recipe: FsadRecipe, data: TrainingSet) -> Iterator[Task]:
     """Deep InfoMax if the recipe asks for it, then the score. Fit each before taking the next."""
-    examples = _Examples(network, recipe, frames)
+    normals = [frame for frame in data.frames if frame.has_polyp is False or frame.is_outside]
+    if recipe.infomax_steps:
+        yield _infomax_task(network, recipe, data._replace(frames=normals))
 
-    def loss(batch: _Batch) -> Tensor:
+    frames = [*normals, *_polyp_frames(data.frames, recipe.polyp_frames)]
+    scenes = SceneMaker(data._replace(frames=frames), recipe.size, NORMAL_SHARE, UNBOXED_SHARE)
+
+    def make_batch(random: Randomness, progress: float) -> Batch:
+        return scenes.batch(recipe.batch_size, recipe.phase_at(progress), random)
+
+    def loss(batch: Batch) -> Tensor:
+        views = as_views(batch.scenes.images)
         if recipe.infomax_steps:  # which has trained the encoder, so it is frozen now
             with torch.no_grad():
-                embedding, local = network.encoder.eval()(batch.images)
+                embedding, local = network.encoder.eval()(views)
         else:
-            embedding, local = network.encoder(batch.images)
-        total = deviation_loss(network.score(embedding)[:, 0].float(), batch.is_polyp)
-        known = batch.cells != _UNKNOWN
-        if network.locates and known.any():
+            embedding, local = network.encoder(views)
+        _, in_view = batch.scenes.boxes()
+        is_polyp = in_view.any(dim=1)
+        is_polyp[batch.boxed :] = True
+        total = deviation_loss(network.score(embedding)[:, 0].float(), is_polyp)
+        if network.locates:
             # Boxes teach one channel where the polyp is, which no camera can give away.
-            logits = local[:, 0].float()[known]
-            where = F.binary_cross_entropy_with_logits(logits, batch.cells[known])
-            total = total + _CELL_WEIGHT * where
+            logits = local[: batch.boxed, :1].float()
+            cells = _polyp_cells(batch.scenes.first(batch.boxed), logits.shape[-1])
+            total = total + _CELL_WEIGHT * F.binary_cross_entropy_with_logits(logits, cells)
         return total
 
-    if recipe.infomax_steps:
-        infomax = DeepInfoMax(network.encoder)
-        schedule = recipe.replace(steps=recipe.infomax_steps)
-        yield Task("infomax", infomax, schedule, examples.normal_batch, infomax)
-    yield Task("fsad_net", network, recipe, examples.mixed_batch, loss)
+    yield Task("fsad_net", network, recipe, make_batch, loss)
 
 
-def _polyp_cells(scene: Scene, side: int) -> Array:
-    """1 for each cell of the encoder's map that the middle half of a box touches."""
-    cells = np.zeros((side, side))
-    for box in scene.xyxy * side / len(scene.image):
-        inset = (box[2:] - box[:2]) / 4
-        left, top = np.floor(box[:2] + inset).astype(int)
-        right, bottom = np.ceil(box[2:] - inset).astype(int)
-        cells[top:bottom, left:right] = 1
-    return cells
+def _infomax_task(network: FsadNet, recipe: FsadRecipe, normals: TrainingSet) -> Task:
+    scenes = SceneMaker(normals, recipe.size, normal_share=1, unboxed_share=0)
+
+    def make_batch(random: Randomness, _: float) -> Tensor:
+        return as_views(scenes.batch(recipe.batch_size, Phase(), random).scenes.images)
+
+    infomax = DeepInfoMax(network.encoder)
+    return Task("infomax", infomax, recipe.replace(steps=recipe.infomax_steps), make_batch, infomax)
+
+
+def _polyp_frames(frames: Sequence[Frame], limit: int | None) -> list[Frame]:
+    with_polyp = [frame for frame in frames if frame.has_polyp]
+    chosen = np.random.default_rng(0).permutation(len(with_polyp))[:limit]
+    return [with_polyp[index] for index in chosen]
+
+
+def _polyp_cells(scenes: Scenes, side: int) -> Tensor:
+    """1 for the cells that are at least half as full of polyp as any cell next to them."""
+    cover = scenes.cover(side)
+    fullest = F.max_pool2d(cover, 3, stride=1, padding=1)
+    return ((cover > 0) & (cover >= fullest / 2)).float()

@@ -1,41 +1,50 @@
 """Show any picture as an endoscope might: masked, lit from the middle, tinted and out of focus."""
 
-import cv2
 import numpy as np
-from numpy.random import Generator
+import torch
+from torch import Tensor
 
 from polypwatch.contract import Array
-from polypwatch_training.data.augment import degrade, narrow_band, recolour
+from polypwatch_training.scenes.appearance import (
+    NARROW_BAND,
+    add_inset,
+    blur,
+    degrade,
+    mix_channels,
+    recolour,
+)
+from polypwatch_training.scenes.geometry import positions
+from polypwatch_training.scenes.randomness import Randomness
 
 
-def through_any_scope(image: Array, rng: Generator, keep_colour: bool) -> Array:
-    """Change a square BGR image. With `keep_colour`, stool can still be told from mucosa."""
-    size = len(image)
-    if not keep_colour:
-        image = _under_any_light(image, rng)
-        if rng.random() < 0.3:
-            image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.005, 0.025) * size)
-    image = degrade(recolour(image, rng, strength=0.8), rng)
+def through_any_scope(images: Tensor, keep_colour: Tensor, random: Randomness) -> Tensor:
+    """Change `[batch, 3, size, size]`. Under `keep_colour`, stool can still be told from mucosa."""
+    count, _, size, _ = images.shape
+    lights = random.tensor([_any_light(random.rng) for _ in range(count)])
+    strange = mix_channels(images, lights).clamp(0, 255)
+    defocus = random.uniform(0.5, 2.5, count, 1, 1)
+    is_defocused = random.chance(0.3, count, 1, 1, 1)
+    strange = torch.where(is_defocused, blur(strange, defocus, defocus, random), strange)
+    images = torch.where(keep_colour.view(-1, 1, 1, 1), images, strange)
+    images = degrade(recolour(images, 0.8, random), 1, random)
 
-    # x and y run from -1 to 1.
-    y, x = np.ogrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
-    light = np.ones((size, size))
-    if rng.random() < 0.3:
-        light -= rng.uniform(0.1, 0.4) * (x**2 + y**2)
-    shape = rng.random()
-    if shape < 0.4:
-        light *= abs(x) + abs(y) < rng.uniform(1.45, 1.8)
-    elif shape < 0.6:
-        light *= x**2 + y**2 < rng.uniform(1, 1.4)
-    return np.asarray(image * light[..., None], np.uint8)
+    # The light falls off towards the rim, and the mask is an octagon, a circle or the whole frame.
+    x, y = positions(size, random.device).abs().unbind(dim=2)
+    fall = random.uniform(0.1, 0.4, count, 1, 1, 1) * random.chance(0.3, count, 1, 1, 1)
+    shape = random.uniform(0, 1, count, 1, 1, 1)
+    octagon = x + y < random.uniform(1.45, 1.8, count, 1, 1, 1)
+    circle = x**2 + y**2 < random.uniform(1, 1.4, count, 1, 1, 1)
+    mask = torch.where(shape < 0.4, octagon, circle) | (shape > 0.6)
+    return add_inset(images * (1 - fall * (x**2 + y**2)) * mask, must_show=None, random=random)
 
 
-def _under_any_light(image: Array, rng: Generator) -> Array:
+def _any_light(rng: np.random.Generator) -> Array:
+    """A matrix that mixes blue, green and red."""
     chance = rng.random()
     if chance < 0.12:
-        return narrow_band(image)
+        return NARROW_BAND
     if chance < 0.2:
-        return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        return np.full((3, 3), 1 / 3)
     if chance < 0.5:  # as warm as skin, which is what a scope sees most of outside the body
-        return cv2.transform(image, np.diag([rng.uniform(0.5, 0.8), rng.uniform(0.7, 0.9), 1.1]))
-    return image
+        return np.diag([rng.uniform(0.5, 0.8), rng.uniform(0.7, 0.9), 1.1])
+    return np.eye(3)
