@@ -1,18 +1,25 @@
-"""Video and stills as hospitals really keep them, made with the system's FFmpeg."""
+"""Video as hospitals really keep it, made with the system's FFmpeg."""
 
+import itertools
+from fractions import Fraction
+
+import av
 import cv2
 import numpy as np
 import pydicom
 import pytest
-import tifffile
-from PIL import Image
+from hypothesis import given
+from hypothesis import strategies as st
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from polypwatch import BadInputError
+from polypwatch_app.media.clock import LEAST_INTERVAL_S, with_times
 from polypwatch_app.media.reading import VideoFile
+from polypwatch_app.media.writing import VideoWriter
 from polypwatch_serving.files.stills import read_image
-from support.frames import encode, write_video
+from support.dicom import write_dicom
+from support.frames import frame, write_video
 from support.processes import program, run
 
 BGR = (70, 90, 200)
@@ -150,7 +157,7 @@ def test_what_is_no_video_is_named(tmp_path):
         "empty.mp4": "empty",
         "text.mp4": "no video",
         "sound.mp4": "no video",
-        "still.dcm": "not a video",
+        "still.dcm": "holds no image",
         "gone.mp4": "No such",
     }
     for name, cause in causes.items():
@@ -158,58 +165,103 @@ def test_what_is_no_video_is_named(tmp_path):
             VideoFile(tmp_path / name)
 
 
-RGB = np.zeros((40, 60, 3), np.uint8) + np.uint8(BGR[::-1])
-RGB[:20, :30] = 255
-
-
-def turned(path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.rot90(RGB)).save(path, exif=exif, quality=98)
+def times(stamps, **options):
+    """In frames of 40 ms, as the stamps are."""
+    stamped = [(None, None if stamp is None else stamp / 25) for stamp in stamps]
+    return [25 * time_s for _, time_s in with_times(stamped, 0.04, **options)]
 
 
 @pytest.mark.parametrize(
-    ("name", "save"),
+    "stamps",
     [
-        ("Größe 息肉 100%.JPG", lambda path: Image.fromarray(RGB).save(path, quality=98)),
-        ("turned.jpeg", turned),
-        ("rgba.png", lambda path: Image.fromarray(RGB).convert("RGBA").save(path)),
-        ("palette.png", lambda path: Image.fromarray(RGB).quantize().save(path)),
-        ("deep.png", lambda path: cv2.imwrite(str(path), RGB[..., ::-1].astype(np.uint16) * 257)),
-        ("deep.tif", lambda path: tifffile.imwrite(path, RGB.astype(np.uint16) * 257)),
-        ("lzw.TIFF", lambda path: Image.fromarray(RGB).save(path, compression="tiff_lzw")),
-        (
-            "turned.tif",
-            lambda path: tifffile.imwrite(path, np.rot90(RGB), extratags=[(274, "H", 1, 6)]),
-        ),
-        (
-            "cvc.tif",
-            lambda path: tifffile.imwrite(
-                path, RGB, photometric="minisblack", planarconfig="contig"
-            ),
-        ),
-        ("plain.BMP", lambda path: Image.fromarray(RGB).save(path)),
+        [1, 4, 3, 5, 2, 8, 7, 9, 6, 10],
+        [0, 0, 2, 2, 4, 4, 6, 6, 8, 8],
+        [0, 0, 0, 3, 3, 3, 6, 6, 6, 9],
+        [0, 1, 2, 2.001, 4, 5, 6, 7, 8, 9],
+        [7] * 10,
+        [None] * 10,
+        [0, 1, 2, 9000, 4, 5, 6, 7, 8, 9],
+        [0, 1, 2, 9000, 9001, 5, 6, 7, 8, 9],
+        [9000, 1, 2, 3, 4, 5, 6, 7, 8, 9],
+        [50, 51, 52, 0, 54, 55, 56, 57, 58, 59],
+        [50, 51, 52, 53, 54, 0, 1, 2, 3, 4],
+    ],
+    ids=str,
+)
+def test_timestamps_that_repeat_run_backwards_jump_or_reset(stamps):
+    assert times(stamps) == pytest.approx(range(10))
+
+
+def test_a_pause_is_kept_unless_the_clock_of_a_stream_was_set():
+    assert times([0, 1, 2, 900, 901]) == pytest.approx([0, 1, 2, 900, 901])
+    assert times([0, 1, 2, 900, 901], longest_gap_s=10) == pytest.approx(range(5))
+
+
+@given(st.lists(st.none() | st.floats(-1e5, 1e5) | st.integers(0, 9), max_size=30))
+def test_times_rise_from_zero_whatever_the_timestamps(stamps):
+    found = times(stamps)
+    assert len(found) == len(stamps)
+    assert not any(found[:1])
+    assert all(np.diff(found) / 25 > 0.99 * LEAST_INTERVAL_S)
+
+
+@given(st.floats(-100, 100), st.lists(st.floats(0.1, 500), max_size=30))
+def test_timestamps_that_rise_are_kept(start, steps):
+    stamps = list(itertools.accumulate(steps, initial=start))
+    assert times(stamps) == pytest.approx(np.subtract(stamps, start), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("b-frames.avi", "-c:v libx264 -bf 3"),
+        ("mpeg4.avi", "-c:v mpeg4 -bf 2"),
+        ("bare.h264", ""),
+        ("bare.m2v", ""),
+        ("flash.flv", ""),
     ],
 )
-def test_every_kind_of_still_gives_the_same_pixels(tmp_path, name, save):
-    save(tmp_path / name)
-    image = read_image(tmp_path / name)
-    assert (
-        image.shape == RGB.shape
-        and image[5, 5].min() > 250
-        and image[35, 50] == pytest.approx(BGR, abs=3)
-    )
+def test_containers_with_poor_timestamps(tmp_path, name, options):
+    frames, damage = read(ffmpeg(tmp_path / name, options, "testsrc2=rate=50:duration=0.6"))
+    assert [frame.time_s for frame in frames] == pytest.approx(np.arange(30) / 50)
+    assert damage is None
 
 
-def test_a_grey_still(tmp_path):
-    Image.fromarray(RGB[..., 0]).save(tmp_path / "grey.png")
-    assert read_image(tmp_path / "grey.png")[35, 50].tolist() == [200] * 3
+@pytest.mark.parametrize("second_starts_s", [0, 5000])
+def test_two_transport_streams_joined_into_one_file(tmp_path, second_starts_s):
+    parts = [
+        ffmpeg(tmp_path / f"{number}.ts", f"-output_ts_offset {start_s}", "testsrc=duration=0.4")
+        for number, start_s in enumerate([100, second_starts_s])
+    ]
+    (tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    frames, _ = read(tmp_path / "joined.ts")
+    assert frames[-1].time_s == pytest.approx((len(frames) - 1) / 25, abs=0.05)
+    assert len(frames) >= 19
 
 
-@pytest.mark.parametrize("ending", [".png", ".tif", ".jpg"])
-def test_a_cut_still_is_named(tmp_path, ending):
-    whole = encode(np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8), ending)
-    path = tmp_path / f"cut{ending}"
-    path.write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(BadInputError, match=f"cut{ending}: "):
-        read_image(path)
+def test_metadata_need_not_be_utf8(tmp_path):
+    path = ffmpeg(tmp_path / "a.avi", "-metadata title=ABCD")
+    path.write_bytes(path.read_bytes().replace(b"ABCD", "大腸".encode("shift_jis")))
+    assert len(read(path)[0]) == 5
+
+
+def test_a_dicom_video_of_single_frames(tmp_path):
+    frames, damage = read(write_dicom(tmp_path / "a.dcm", [frame()] * 3, FrameTime=20))
+    assert ([each.time_s for each in frames], damage) == ([0, 0.02, 0.04], None)
+    frames, _ = read(write_dicom(tmp_path / "a.dcm", [frame()] * 3, FrameTimeVector=[0, 20, 60]))
+    assert [each.time_s for each in frames] == pytest.approx([0, 0.02, 0.08])
+    frames, damage = read(write_dicom(tmp_path / "a.dcm", [frame()] * 3, damaged=[2], CineRate=25))
+    assert len(frames) == 2
+    assert "breaks off at frame 2 of 3" in damage
+
+
+def test_a_copy_keeps_its_shape_when_the_size_of_the_frames_changes(tmp_path):
+    white = np.full((144, 256, 3), 255, np.uint8)
+    with VideoWriter(tmp_path / "a.mp4", Fraction(25)) as writer:
+        writer.write(white[:, :180], 0, pixel_aspect=Fraction(64, 45))
+        writer.write(white, 0.04)
+        writer.write(white[:, :128], 0.08)
+    with av.open(tmp_path / "a.mp4") as copy:
+        assert copy.streams.video[0].display_aspect_ratio == Fraction(16, 9)
+    frames, _ = read(tmp_path / "a.mp4")
+    assert [(each.image > 128).mean() for each in frames] == pytest.approx([1, 1, 0.5], abs=0.02)

@@ -1,99 +1,55 @@
 """Read a video file, a frame at a time."""
 
-import tempfile
+import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import IO, Self
+from tempfile import TemporaryFile
+from typing import Self
 
-import av
-
-from polypwatch.contract import Array, check_size
+from polypwatch.contract import Array
 from polypwatch.errors import BadInputError
 from polypwatch_app.media import dicom
-from polypwatch_app.media.frames import Converter, TimedFrame
+from polypwatch_app.media.clock import with_times
+from polypwatch_app.media.container import Container
+from polypwatch_app.media.frames import TimedFrame
+from polypwatch_serving.files.stills import naming
 
 VIDEO_SUFFIXES = {
-    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mxf"),
-    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".dcm", ".dicom"),
+    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".avi", ".divx", ".mkv", ".webm", ".ogv", ".gif"),
+    *(".wmv", ".asf", ".flv", ".f4v", ".mxf", ".dv", ".dcm", ".dicom"),
+    *(".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2t", ".m2ts"),
+    *(".h264", ".264", ".avc", ".h265", ".265", ".hevc", ".m2v", ".mjpeg", ".mjpg", ".y4m"),
 }
-_MISSING_FRAMES = 3  # containers round their length; more than this is a cut
 
 
 class VideoFile:
-    """Iterating gives every frame that can be read. Afterwards `damage` says what could not."""
+    """Iterating gives every frame that can be read. Afterwards `damage` says what could not.
+
+    Args:
+        path: Any video that FFmpeg reads, or a DICOM file.
+        deinterlace: It is interlaced without saying so.
+    """
 
     def __init__(self, path: Path, deinterlace: bool = False) -> None:
-        self.damage: str | None = None
-        self._convert = Converter(deinterlace)
-        with ExitStack() as resources:
-            try:
-                self._container = resources.enter_context(av.open(_open(path, resources), "r"))
-                stream = self._container.streams.best("video")
-                if (
-                    not isinstance(stream, av.VideoStream)
-                    or not stream.codec_context
-                    or not stream.width
-                ):
-                    raise BadInputError("it holds no video that can be decoded")
-                check_size(stream.width, stream.height)
-            except av.FFmpegError as error:
-                raise BadInputError(
-                    f"{path}: it is no video, or was cut before its index ({error.strerror})"
-                ) from None
-            except (OSError, BadInputError) as error:
-                raise BadInputError(f"{path}: {getattr(error, 'strerror', error)}") from None
+        with naming(path), ExitStack() as resources:
+            self._source = _open(path, deinterlace, resources)
             self._resources = resources.pop_all()
-        self._stream = stream
-        self.rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
-        self.length = stream.frames or round(self._duration_s() * self.rate) or None
+        self.rate = self._source.rate
+        self.length = self._source.length
+        """How many frames the header promises, if it does."""
 
     def __iter__(self) -> Iterator[TimedFrame]:
-        start: float | None = None
-        time_s = end_s = 0.0
-        for frame in self._decode():
-            if frame is None or frame.is_corrupt:
-                self.damage = self.damage or f"it is damaged at {end_s:.2f} s"
-                continue
-            timestamp_s = None if frame.pts is None else frame.time
-            if start is None:
-                start = timestamp_s or 0.0
-            elif timestamp_s is not None and timestamp_s - start > time_s:
-                time_s = timestamp_s - start
-            else:  # without a usable timestamp, count on from the last frame
-                time_s = end_s
-            shown_for = (frame.duration or 0) * (frame.time_base or 0) or 1 / self.rate
-            end_s = time_s + float(shown_for)
-            yield TimedFrame(self._convert(frame), time_s)
-        if start is None:
-            self.damage = "none of its frames can be decoded"
-        elif self._duration_s() - max(start, 0) - end_s > _MISSING_FRAMES / self.rate:
-            self.damage = f"it breaks off at {end_s:.2f} s of {self._duration_s():.2f} s"
+        return iter(self._source)
 
-    def _decode(self) -> Iterator[av.VideoFrame | None]:
-        """None stands for a packet that cannot be read."""
-        try:
-            for packet in self._container.demux(self._stream):
-                try:
-                    yield from self._stream.decode(packet)
-                except av.FFmpegError:
-                    yield None
-        except av.FFmpegError:
-            yield None
+    @property
+    def damage(self) -> str | None:
+        return self._source.damage
 
-    def _duration_s(self) -> float:
-        """What the header promises for the video, or 0."""
-        stream = self._stream
-        if self._container.format.name == "avi":  # FFmpeg shortens a cut AVI's duration to fit
-            return float(stream.frames * (stream.time_base or 0))
-        if stream.duration and stream.time_base:
-            return float(stream.duration * stream.time_base)
-        if stream.metadata.get("DURATION"):  # Matroska
-            hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-            return 3600 * hours + 60 * minutes + seconds
-        alone = len(self._container.streams) == 1
-        return (self._container.duration or 0) / av.time_base if alone else 0.0
+    def pixel_aspect(self, image: Array) -> Fraction:
+        """How many times as wide as high a player shows the pixels of one of its frames."""
+        return self._source.pixel_aspects.get(image.shape[:2], Fraction(1))
 
     def __enter__(self) -> Self:
         return self
@@ -102,19 +58,60 @@ class VideoFile:
         self._resources.close()
 
 
+class _DicomSequence:
+    """A DICOM video whose frames are stored one by one, as stills are."""
+
+    def __init__(self, path: Path, header: dicom.Header) -> None:
+        self.rate = header.rate or Fraction(1)
+        self.length: int | None = header.frames
+        self.damage: str | None = None
+        self.pixel_aspects: dict[tuple[int, ...], Fraction] = {}
+        self._path = path
+        self._header = header
+
+    def __iter__(self) -> Iterator[TimedFrame]:
+        interval_s = float(1 / self.rate)
+        intervals_s = itertools.chain(self._header.intervals_s, itertools.repeat(interval_s))
+        stamped = zip(self._images(), itertools.accumulate(intervals_s, initial=0.0), strict=False)
+        return itertools.starmap(TimedFrame, with_times(stamped, interval_s))
+
+    def _images(self) -> Iterator[Array]:
+        count = 0
+        cause = "it is cut short"
+        try:
+            for image in dicom.read_images(self._path):
+                yield image
+                count += 1
+        except BadInputError as error:
+            cause = str(error)
+        if count < self._header.frames:
+            self.damage = f"it breaks off at frame {count} of {self._header.frames}: {cause}"
+
+
 def read_frames(path: Path) -> Iterator[Array]:
     """A video's BGR frames alone. The file is opened when the first is asked for."""
     with VideoFile(path) as video:
         yield from (frame.image for frame in video)
 
 
-def _open(path: Path, resources: ExitStack) -> IO[bytes]:
-    """FFmpeg gets a file, not a name, in which it would read a colon as a protocol."""
+def count_frames(path: Path) -> int | None:
+    """How many frames a video's header promises, if it can be read and does."""
+    with suppress(Exception):  # reading the frames will name the cause
+        if dicom.is_dicom(path):
+            return dicom.read_header(path).frames  # which saves copying its stream
+        with VideoFile(path) as video:
+            return video.length
+    return None
+
+
+def _open(path: Path, deinterlace: bool, resources: ExitStack) -> Container | _DicomSequence:
     if path.stat().st_size == 0:
         raise BadInputError("it is empty")
-    file = resources.enter_context(path.open("rb"))
-    if not dicom.is_dicom(file):
-        return file
-    stream = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    dicom.copy_stream(file, stream)
-    return stream
+    if not dicom.is_dicom(path):
+        return Container(resources.enter_context(path.open("rb")), deinterlace, resources)
+    header = dicom.read_header(path)
+    if not header.is_stream:
+        return _DicomSequence(path, header)
+    stream = resources.enter_context(TemporaryFile())  # noqa: SIM115
+    dicom.copy_stream(path, stream)
+    return Container(stream, deinterlace, resources)

@@ -1,14 +1,23 @@
 """Decode an image whose size has been checked from its header first."""
 
 import io
+import re
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from PIL import Image
+import simplejpeg
+from PIL import ExifTags, Image
 
 from polypwatch.contract import MAX_IMAGE_BYTES, MAX_PIXELS, Array, check_size
 from polypwatch.errors import BadInputError
+from polypwatch.frames import is_cut_short
+from polypwatch_serving.files.pixels import eight_bit, upright
+
+_CUT_SHORT = "it is corrupt or cut short"
+# What libjpeg says when pixels are lost. Its other warnings are of headers that cameras get wrong.
+_LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST|progression", re.IGNORECASE)
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd[0-79]")
 
 
 def check_bytes(count: int) -> None:
@@ -19,16 +28,50 @@ def check_bytes(count: int) -> None:
 
 
 def decode(data: bytes, formats: Sequence[str] = ("JPEG", "PNG")) -> Array:
-    """Upright 8-bit BGR, whatever the depth, channels and EXIF rotation."""
+    """Upright 8-bit BGR, whatever the depth, channels and EXIF orientation."""
     try:
         with Image.open(io.BytesIO(data), formats=list(formats)) as header:
             size = header.size
+            kind = header.format
+            is_animated = kind in ("PNG", "WEBP") and getattr(header, "is_animated", False)
+            # Pillow would decode a whole PNG to find the tag, and OpenCV turns a PNG by itself.
+            orientation = 1 if kind == "PNG" else header.getexif().get(ExifTags.Base.Orientation, 1)
     except Image.DecompressionBombError:
         raise BadInputError(f"it is too large: the most is {MAX_PIXELS:,} pixels") from None
-    except (OSError, ValueError):
+    except (OSError, ValueError, SyntaxError):
         raise BadInputError(f"it is corrupt, or not a {' or '.join(formats)} file") from None
     check_size(*size)
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    if is_animated:
+        raise BadInputError("it is an animation; save it as a video, or as a file for each frame")
+    if kind in ("JPEG", "MPO"):
+        return upright(decode_jpeg(data), orientation)
+    return upright(eight_bit(_by_opencv(data, turn=kind == "PNG")), orientation)
+
+
+def decode_jpeg(data: bytes) -> Array:
+    """BGR as it is stored. OpenCV and Pillow would paint what is lost grey, and raise no error."""
+    try:
+        return np.asarray(simplejpeg.decode_jpeg(data, "BGR", strict=True))
+    except ValueError as warning:
+        if _tells_of_damage(str(warning), data):
+            raise BadInputError(f"{_CUT_SHORT} ({warning})") from None
+    image = _by_opencv(data, turn=False)
+    if is_cut_short(data, image):  # only the first warning is told
+        raise BadInputError(_CUT_SHORT)
+    return image
+
+
+def _tells_of_damage(warning: str, data: bytes) -> bool:
+    left_over = _LEFT_OVER.search(warning)
+    if left_over is None:
+        return _LOST_PIXELS.search(warning) is not None
+    # Cameras pad a frame with zeros. Anything else is pixel data that the decoder did not reach.
+    return not data.rpartition(b"\xff\xd9")[0].endswith(bytes(int(left_over[1])))
+
+
+def _by_opencv(data: bytes, turn: bool) -> Array:
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | (0 if turn else cv2.IMREAD_IGNORE_ORIENTATION)
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
-        raise BadInputError("it is corrupt or cut short")
+        raise BadInputError(_CUT_SHORT)
     return image
