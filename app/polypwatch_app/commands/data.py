@@ -34,6 +34,10 @@ def import_(
     ],
     folder: Annotated[Path, Argument(help="The folder that holds the images and their labels.")],
     out: Annotated[Path, Option(metavar="FILE", help="The manifest to make or add to.")],
+    images: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The folder of the images, if the export has only labels."),
+    ] = None,
     source: Annotated[
         str | None,
         Option(metavar="NAME", help="A name for these frames.", show_default="the folder's"),
@@ -46,6 +50,9 @@ def import_(
         str | None,
         Option(metavar="REGEX", help="A regular expression that finds the patient in a path."),
     ] = None,
+    new_splits: Annotated[
+        bool, Option("--new-splits", help="Split by patient, whatever splits the export brings.")
+    ] = False,
     colour: Annotated[
         list[str] | None, Option(metavar="COLOUR=CLASS", help="What a mask's colour means.")
     ] = None,
@@ -62,12 +69,21 @@ def import_(
     colours = _pairs(colour, "--colour")
     renames = _pairs(rename, "--rename")
     name = source or folder.resolve().name
-    found = add_source(
-        out, Source(kind, folder, name, table, patient_pattern, colours, renames, label)
+    added = add_source(
+        out,
+        Source(
+            kind, folder, name, table, patient_pattern, colours, renames, label, images, new_splits
+        ),
     )
+    replaced = f", which replace {added.replaced} earlier ones" if added.replaced else ""
     console.print(
-        f"added {len(found.frames)} frames of {name} to {out}; {len(found.repairs)} repairs"
+        f"added {added.frames} frames of {name} to {out}{replaced}; {added.repairs} repairs"
     )
+    if added.leaks:
+        console.print(
+            f"warning: {added.leaks[0]}, and training will refuse that. If the export's own "
+            "splits are the cause, import it into a new manifest with --new-splits"
+        )
 
 
 @app.command(epilog=options.examples("polypwatch data check site.json --sheet sheet.png"))

@@ -12,6 +12,7 @@ from polypwatch.errors import BadInputError
 from polypwatch.imaging import resize
 from polypwatch_serving.progress import track
 from polypwatch_training.data.manifest import Frame, Manifest
+from polypwatch_training.data.names import copied_from
 from polypwatch_training.data.pictures import load_picture
 
 _SIDE = 32
@@ -99,7 +100,7 @@ def _duplicates_across_splits(frames: Sequence[Frame], fingerprints: Array) -> l
 
 def _counts(frames: Sequence[Frame]) -> dict[tuple[str, str], Counter[str]]:
     counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for source, split, _ in {(frame.source, frame.split or "", frame.group) for frame in frames}:
+    for source, split, _ in {(frame.source, frame.split or "", frame.patient) for frame in frames}:
         counts[source, split]["patients"] += 1
     for frame in frames:
         row = counts[frame.source, frame.split or ""]
@@ -119,6 +120,8 @@ def _warnings(frames: Sequence[Frame]) -> list[str]:
         elif not any(frame.has_polyp is False for frame in present):
             warnings.append(f"the {split} split has no polyp-free frames (negatives)")
     for source, count in Counter(frame.source for frame in frames).items():
-        if len({frame.group for frame in frames if frame.source == source}) == count:
+        own = [frame for frame in frames if frame.source == source]
+        are_copies = all(frame.group == copied_from(frame.file, source) for frame in own)
+        if are_copies or len({frame.patient for frame in own}) == count:
             warnings.append(f"{source} has no patient ids, so one patient may be in two splits")
     return warnings

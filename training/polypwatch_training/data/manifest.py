@@ -21,6 +21,10 @@ Quality = Literal["clear", "feces", "water", "blur", "outside"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 QUALITIES: tuple[Quality, ...] = get_args(Quality)
 
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202c\u2060\ufeff"
+_DASHES = "\u2010\u2011\u2012\u2013\u2014\u2212"
+_LOOK_ALIKES = str.maketrans(_DASHES, "-" * len(_DASHES), _INVISIBLE)
+
 
 class Box(Record):
     xyxy: XYXY
@@ -57,7 +61,7 @@ class Frame(Record):
     @property
     def patient(self) -> str:
         """The group's name, which is the same in every source however its id was typed."""
-        return " ".join(unicodedata.normalize("NFKC", self.group).casefold().split())
+        return tidy(self.group).casefold()
 
     @property
     def is_own_group(self) -> bool:
@@ -116,6 +120,12 @@ class Manifest(Record):
         frames = (f.replace(file=Path(os.path.relpath(f.file, folder))) for f in self.frames)
         text = self.replace(frames=tuple(frames)).model_dump_json(indent=1, exclude_none=True)
         write_text(path, text + "\n")
+
+
+def tidy(name: str) -> str:
+    """A name without the differences that no one can see, such as a no-break space."""
+    plain = unicodedata.normalize("NFKC", name).translate(_LOOK_ALIKES)
+    return " ".join(plain.split())
 
 
 def count_by_source(frames: Iterable[Frame]) -> dict[str, int]:

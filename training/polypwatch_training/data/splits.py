@@ -10,7 +10,8 @@ from typing import Any
 from polypwatch.errors import BadInputError
 from polypwatch_training.data.files import FileIndex
 from polypwatch_training.data.importers.classes import FRAME_LABELS
-from polypwatch_training.data.manifest import SPLITS, Frame, Split
+from polypwatch_training.data.importers.splits import split_named
+from polypwatch_training.data.manifest import SPLITS, Frame, Split, tidy
 from polypwatch_training.data.tables import Row, read_table
 
 Labels = Mapping[str, Mapping[str, Any]]
@@ -40,12 +41,12 @@ def row_labels(row: Row, where: str, labels: Labels = FRAME_LABELS) -> dict[str,
         if column in row:
             if not row[column]:
                 raise BadInputError(f"{where}: {column} is empty")
-            change["group"] = row[column]
+            change["group"] = tidy(row[column])
     split = row.get("split", "").lower()
     if split:
-        if split not in SPLITS:
+        change["split"] = split_named(split) or split
+        if change["split"] not in SPLITS:
             raise BadInputError(f"{where}: the split {split!r} is none of {', '.join(SPLITS)}")
-        change["split"] = split
     label = row.get("label", "").lower()
     if label:
         if label not in labels:
@@ -67,6 +68,17 @@ def group_by_pattern(frames: Sequence[Frame], folder: Path, pattern: str) -> lis
             raise BadInputError(f"{frame.file}: the patient pattern {pattern!r} does not match")
         grouped.append(frame.replace(group=match[1 if patient.groups else 0]))
     return grouped
+
+
+def spelt_alike(frames: Sequence[Frame], known: Sequence[Frame]) -> list[Frame]:
+    """The frames with each patient's id as it was first typed, here or in `known`."""
+    spellings = {frame.patient: frame.group for frame in known if not frame.is_own_group}
+    return [
+        frame
+        if frame.is_own_group
+        else frame.replace(group=spellings.setdefault(frame.patient, tidy(frame.group)))
+        for frame in frames
+    ]
 
 
 def split_by_patient(frames: Sequence[Frame], known: Sequence[Frame] = ()) -> list[Frame]:

@@ -2,12 +2,24 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
+import numpy as np
+from pydantic import BaseModel, ConfigDict
 
+from polypwatch.contract import XYXY
 from polypwatch.errors import BadInputError
 from polypwatch_serving.files.records import read_json, validate
 from polypwatch_training.data.importers.common import Import, image_size
+from polypwatch_training.data.importers.splits import split_named
+
+# Fields with which other tools change a box, and the values that leave it as COCO defines it.
+_UNREAD_FIELDS: dict[str, tuple[object, ...]] = {
+    "rotation": (0,),
+    "angle": (0,),
+    "ignore": (0,),
+    "bbox_mode": (1, "xywh", "XYWH_ABS"),
+}
 
 
 class _Image(BaseModel):
@@ -17,10 +29,19 @@ class _Image(BaseModel):
     height: int | None = None
 
 
+class _Attributes(BaseModel):
+    rotation: float = 0
+    """CVAT's: degrees about the box's centre."""
+
+
 class _Annotation(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     image_id: int | str
     category_id: int
-    bbox: tuple[float, float, float, float]
+    bbox: tuple[float, float, float, float] | tuple[()] | None = None
+    segmentation: Any = None
+    attributes: _Attributes = _Attributes()
 
 
 class _Category(BaseModel):
@@ -47,6 +68,7 @@ def _import_file(into: Import, path: Path, coco: _Coco) -> None:
     ids = {str(image.id) for image in coco.images}
     if len(ids) < len(coco.images):
         raise BadInputError(f"{path}: two images have the same id")
+    split = split_named(path.stem)
     by_image = defaultdict(list)
     for index, annotation in enumerate(coco.annotations):
         where = f"{path}: annotations.{index}"
@@ -57,11 +79,36 @@ def _import_file(into: Import, path: Path, coco: _Coco) -> None:
         by_image[str(annotation.image_id)].append((where, annotation))
     for index, image in enumerate(coco.images):
         entry = f"{path}: images.{index}"
+        if not into.images.files:
+            raise BadInputError(f"{path}: the export holds no images. Give theirs with --images")
         file = into.images.find(image.file_name, entry, near=path)
         size = image_size(file, (image.width, image.height), entry)
         boxes = []
         for where, annotation in by_image[str(image.id)]:
-            x, y, width, height = annotation.bbox
             label = names[annotation.category_id]
-            boxes.append(into.box((x, y, x + width, y + height), label, size, where))
+            boxes.append(
+                into.box(
+                    _corners(annotation, where), label, size, where, annotation.attributes.rotation
+                )
+            )
         into.add(file, boxes=tuple(boxes))
+        if split:
+            into.splits[file] = split
+
+
+def _corners(annotation: _Annotation, where: str) -> XYXY:
+    for name, value in (annotation.model_extra or {}).items():
+        if name in _UNREAD_FIELDS and value not in (None, *_UNREAD_FIELDS[name]):
+            raise BadInputError(
+                f"{where}: {name} is {value!r}, which changes the box in a way that COCO does not "
+                "define. Export plain upright boxes"
+            )
+    if annotation.bbox:
+        x, y, width, height = annotation.bbox
+        return x, y, x + width, y + height
+    try:
+        points = np.concatenate(annotation.segmentation).astype(float).reshape(-1, 2)
+        left, top, right, bottom = np.r_[points.min(axis=0), points.max(axis=0)].tolist()
+    except (TypeError, ValueError):
+        raise BadInputError(f"{where}: it has neither a bbox nor a polygon") from None
+    return left, top, right, bottom

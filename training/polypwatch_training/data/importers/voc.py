@@ -21,15 +21,20 @@ _PARSER = etree.XMLParser(resolve_entities=False)
 def import_voc(into: Import) -> None:
     """Every XML file in the folder. An image without one stays unlabelled."""
     histology = _read_histology(into)
-    labels = {path: path.stem for path in into.files(".xml")}
+    labels = {path: path.stem for path in into.files(".xml") if _holds_labels(path, into)}
     if not labels:
         return
-    for image, label in into.pair(into.images.files, labels):
+    for image, label in into.pair(into.images, labels):
         video = _REAL_COLON_VIDEO.fullmatch(image.parent.name)
         boxes = _boxes(into, label, image, histology) if label else None
         if boxes is None:
             into.repaired(image, "left unlabelled: it has no XML file")
         into.add(image, video[1] if video else None, boxes=boxes)
+
+
+def _holds_labels(path: Path, into: Import) -> bool:
+    """An export may have other XML files, such as a tool's settings."""
+    return bool(into.images.with_stem(path.stem)) or b"<annotation>" in path.read_bytes()
 
 
 def _read_histology(into: Import) -> dict[str, str] | None:
@@ -73,8 +78,24 @@ def _boxes(
         left, top, right, bottom = (  # by name, since REAL-Colon orders them otherwise
             _number(found, f"bndbox/{tag}", path) for tag in ("xmin", "ymin", "xmax", "ymax")
         )
-        boxes.append(into.box((left, top, right, bottom), label, size, where))
+        boxes.append(
+            into.box((left, top, right, bottom), label, size, where, _degrees(found, path))
+        )
     return tuple(boxes)
+
+
+def _degrees(found: etree._Element, path: Path) -> float:
+    """How far CVAT has turned a box about its centre. Other tools' angles have other meanings."""
+    for tag in ("angle", "rotation", "bndbox/angle", "bndbox/rotation", "robndbox/angle"):
+        if found.find(tag) is not None and _number(found, tag, path):
+            raise BadInputError(
+                f"{path}:{found.sourceline}: <{tag}> turns the box in a way that Pascal VOC does "
+                "not define. Export plain upright boxes"
+            )
+    for attribute in found.iterfind("attributes/attribute"):
+        if attribute.findtext("name", "").strip() == "rotation":
+            return _number(attribute, "value", path)
+    return 0.0
 
 
 def _number(parent: etree._Element, tag: str, path: Path) -> float:
