@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from polypwatch import Rect, Track
-from polypwatch_app.analysis.batch import Options, analyze
+from polypwatch_app.analysis.batch import analyze
 from polypwatch_app.analysis.inputs import find_inputs
+from polypwatch_app.analysis.options import Options
 from polypwatch_app.media import demo_clip
 from polypwatch_app.media.overlay import draw_markers
 from polypwatch_app.media.reading import read_frames

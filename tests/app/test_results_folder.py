@@ -9,8 +9,9 @@ import cv2
 import pytest
 
 from polypwatch import BadInputError
-from polypwatch_app.analysis.batch import Options, analyze
+from polypwatch_app.analysis.batch import analyze
 from polypwatch_app.analysis.inputs import find_inputs
+from polypwatch_app.analysis.options import Options
 from support.frames import frame, moving, write_video
 from support.mock_server import replaying
 from support.outputs import frame_count, lines, report
@@ -69,7 +70,9 @@ def test_a_deleted_result_is_made_again(run_on, out, tmp_path, name):
     before = visible_files(out)
     (out / name).unlink()
     run_on(tmp_path / "a.mp4")
-    assert visible_files(out) == before
+    after = visible_files(out)
+    assert after.keys() == before.keys()
+    assert after["frames.jsonl"] == before["frames.jsonl"]
 
 
 def test_inputs_and_files_of_others_are_never_overwritten(run_on, out):

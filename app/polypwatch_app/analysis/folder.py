@@ -1,5 +1,6 @@
 """The output folder of `analyze`, which keeps earlier results and overwrites only its own."""
 
+import errno
 import itertools
 import os
 from collections import defaultdict
@@ -14,15 +15,15 @@ from filelock import FileLock, Timeout
 from polypwatch import BadInputError, Track
 from polypwatch.live.loop import Answer
 from polypwatch_app.analysis.inputs import ANNOTATED, Input
-from polypwatch_app.analysis.ledger import Entry
+from polypwatch_app.analysis.ledger import LEDGER_FILE, Entry, read_entries
 from polypwatch_app.analysis.lines import count_lines, drop_lines, frame_line
-from polypwatch_app.line_log import LineLog, read_lines
+from polypwatch_app.line_log import LineLog
 from polypwatch_app.reports.writing import JSON_ENDING, PAGE_ENDING
+from polypwatch_serving.files.stills import JPEG_SUFFIXES, naming
 from polypwatch_serving.files.whole import DRAFT_PATTERN
 from polypwatch_serving.progress import console
 
 FRAMES_FILE = "frames.jsonl"
-_LEDGER_FILE = ".polypwatch-ledger.jsonl"
 _LOCK_FILE = ".polypwatch.lock"
 
 
@@ -33,13 +34,10 @@ class Output:
     source: Input
     name: str
     stem: Path
+    annotated_copy: Path | None
     _frames: LineLog
     lines: int = 0
     damage: str | None = None
-
-    @property
-    def annotated_copy(self) -> Path:
-        return Path(f"{self.stem}{_endings(self.source)[0]}")
 
     def add_line(self, answer: Answer, tracks: Sequence[Track] = ()) -> None:
         self._frames.append(frame_line(self.source.path, self.name, self.lines, answer, tracks))
@@ -53,25 +51,26 @@ class ResultsFolder:
         path: The folder.
         inputs: All that the user named.
         settings: The model version and the options. Results count as the same only with these.
+        annotate: Each input gets an annotated copy.
     """
 
-    def __init__(self, path: Path, inputs: Sequence[Input], settings: str) -> None:
+    def __init__(self, path: Path, inputs: Sequence[Input], settings: str, annotate: bool) -> None:
         self.to_do: list[Input] = []
         self.finished: list[tuple[Input, Entry]] = []
         self._path = path
         self._inputs = inputs
         self._settings = settings
+        self._annotate = annotate
         self._entries: dict[str, Entry] = {}
-        """By their output names, in lower case, since some file systems know no difference."""
-        self._unfinished: dict[Input, Entry] = {}
+        self._unfinished: dict[Input, str] = {}
+        """The output name of each input that has been begun."""
 
     def __enter__(self) -> Self:
         self._path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as resources:
             resources.enter_context(self._locked())
-            self._ledger = resources.enter_context(LineLog(self._path / _LEDGER_FILE))
-            for line in read_lines(self._ledger.path):
-                self._entries[line["output"].lower()] = Entry(**line)
+            self._ledger = resources.enter_context(LineLog(self._path / LEDGER_FILE))
+            self._entries = read_entries(self._path)
             self._sort_inputs()
             self._frames = resources.enter_context(LineLog(self._path / FRAMES_FILE))
             self._resources = resources.pop_all()
@@ -83,20 +82,34 @@ class ResultsFolder:
     @contextmanager
     def output_for(self, source: Input) -> Iterator[Output]:
         """The input counts as finished only if the block ends without an exception."""
-        entry = self._unfinished.get(source)
-        if entry is None:
-            entry = Entry.begun(self._free_name(source), source.path, self._settings)
-        entry = replace(entry, lines=None)
-        self._note(entry)
-        output = Output(source, entry.output, self._path / entry.output, self._frames)
+        entry = self._begin(source)
+        stem = self._path / entry.output
+        copy = Path(f"{stem}{_copy_ending(source)}") if self._annotate else None
+        output = Output(source, entry.output, stem, copy, self._frames)
         try:
             yield output
         except BaseException:
             with suppress(OSError):  # the first error is the one to report
-                self._note(entry.with_files(self._path, _endings(source)))
+                self._note(entry.with_files(self._path, self._endings(source)))
             raise
-        entry = entry.with_files(self._path, _endings(source))
+        entry = entry.with_files(self._path, self._endings(source))
         self._note(replace(entry, lines=output.lines, damage=output.damage))
+
+    def note_failure(self, source: Input, cause: str) -> None:
+        """So that the study lists the input too. The next run tries it again."""
+        name = self._unfinished.get(source) or self._free_name(source)
+        unread = Entry(name, str(source.path.absolute()), [], "", self._settings)
+        self._note(replace(self._entries.get(name.lower(), unread), lines=None, damage=cause))
+
+    def _begin(self, source: Input) -> Entry:
+        name = self._unfinished.get(source) or self._free_name(source)
+        with naming(source.path):
+            entry = Entry.begun(name, source.path, self._settings)
+        if source in self._unfinished:  # its earlier files stay ours, even if this run is killed
+            entry = replace(entry, files=self._entries[name.lower()].files)
+        self._unfinished[source] = name
+        self._note(entry)
+        return entry
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -118,17 +131,17 @@ class ResultsFolder:
         lines = count_lines(frames)
         by_source = defaultdict(list)
         for entry in self._entries.values():
-            if entry.settings == self._settings:
-                by_source[entry.source].append(entry)
+            by_source[entry.source].append(entry)
 
         input_files = {source.path.resolve() for source in self._inputs}
         superseded = set()
         for source in self._inputs:
-            # The newest comes last.
-            entries = by_source[str(source.path.absolute())][::-1]
-            earlier = next((entry for entry in entries if _is_of(entry, source)), None)
-            if earlier and self._is_whole(earlier, lines[earlier.output]):
+            newest_first = by_source[str(source.path.absolute())][::-1]
+            earlier = next((entry for entry in newest_first if self._is_of(entry, source)), None)
+            if earlier and self._is_whole(earlier, source, lines[earlier.output]):
                 self.finished.append((source, earlier))
+                if earlier is not newest_first[0]:
+                    self._note(earlier)  # the study shows the results that were asked for last
                 continue
             self.to_do.append(source)
             if earlier is None:
@@ -137,48 +150,71 @@ class ResultsFolder:
             for draft in (self._path / earlier.output).parent.glob(DRAFT_PATTERN):
                 draft.unlink()
             if self._may_write_again(earlier, source, input_files):
-                self._unfinished[source] = earlier
+                self._unfinished[source] = earlier.output
+                self._drop_partial_copy(earlier, source)
         if any(lines[name] for name in superseded):
             drop_lines(frames, superseded)
 
-    def _is_whole(self, entry: Entry, lines: int) -> bool:
-        files = (self._path / f"{entry.output}{ending}" for ending in entry.files)
-        return entry.lines == lines and all(file.exists() for file in files)
+    def _is_of(self, entry: Entry, source: Input) -> bool:
+        if entry.settings != self._settings:
+            return False
+        if entry.has_failed and not entry.files:
+            return True  # a file that was mended takes the place of the one that failed
+        try:
+            return entry.is_of(source.path)
+        except OSError:
+            return False  # its turn will come, and name the cause
+
+    def _is_whole(self, entry: Entry, source: Input, lines: int) -> bool:
+        def is_there(ending: str) -> bool:
+            return ending in entry.files and (self._path / f"{entry.output}{ending}").exists()
+
+        has_every_page = source.pages in (None, lines)
+        return entry.lines == lines and has_every_page and all(map(is_there, self._endings(source)))
 
     def _may_write_again(self, entry: Entry, source: Input, input_files: set[Path]) -> bool:
-        for ending in _endings(source):
+        for ending in self._endings(source):
             path = self._path / f"{entry.output}{ending}"
             is_ours = entry.made(self._path, ending) and path.resolve() not in input_files
             if os.path.lexists(path) and not is_ours:
                 return False
         return True
 
+    def _drop_partial_copy(self, entry: Entry, source: Input) -> None:
+        """If this run writes no copy, a later one must not take the old one for whole."""
+        if entry.lines is None and entry.made(self._path, _copy_ending(source)):
+            (self._path / f"{entry.output}{_copy_ending(source)}").unlink()
+
     def _free_name(self, source: Input) -> str:
         def is_free(name: str) -> bool:
-            paths = (self._path / f"{name}{ending}" for ending in _endings(source))
+            paths = (self._path / f"{name}{ending}" for ending in self._endings(source))
             return name.lower() not in self._entries and not any(map(os.path.lexists, paths))
 
         numbered = (f"{source.name}-{number}" for number in itertools.count(2))
         return next(filter(is_free, itertools.chain([source.name], numbered)))
+
+    def _endings(self, source: Input) -> list[str]:
+        """Of the files that an input gives."""
+        reports = [] if source.is_image else [JSON_ENDING, PAGE_ENDING]
+        return [_copy_ending(source), *reports] if self._annotate else reports
 
     def _note(self, entry: Entry) -> None:
         self._ledger.append(vars(entry))
         self._entries[entry.output.lower()] = entry
 
 
-def _endings(source: Input) -> list[str]:
-    """Of the files that an input gives, with its annotated copy first."""
-    if not source.is_image:
-        return [f"{ANNOTATED}.mp4", JSON_ENDING, PAGE_ENDING]
-    is_jpeg = source.path.suffix.lower() in (".jpg", ".jpeg")
-    return [f"{ANNOTATED}.jpg" if is_jpeg else f"{ANNOTATED}.png"]
+def is_disk_full(error: BaseException) -> bool:
+    """Whether nothing more can be written, whichever input is next."""
+    numbers = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+    return getattr(error, "errno", None) in numbers
 
 
-def _is_of(entry: Entry, source: Input) -> bool:
-    try:
-        return entry.is_of(source.path)
-    except OSError:
-        return False  # its turn will come, and name the cause
+def _copy_ending(source: Input) -> str:
+    if source.pages is None:
+        return f"{ANNOTATED}.mp4"
+    if source.pages > 1:
+        return f"{ANNOTATED}.tif"
+    return f"{ANNOTATED}.jpg" if source.path.suffix.lower() in JPEG_SUFFIXES else f"{ANNOTATED}.png"
 
 
 def _check_frames_file(path: Path) -> None:

@@ -1,36 +1,98 @@
-"""Have frames analysed with several in flight, and take the answers in order."""
+"""Keep the server busy: read ahead, have several frames in flight, and write behind.
 
+Each step holds only a few frames, so memory stays flat.
+"""
+
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
-from polypwatch import OverloadedError
+from polypwatch import BadInputError, OverloadedError, PolypWatchError
+from polypwatch_serving.progress import console
 
 IN_FLIGHT = 4
-_RETRY_PAUSES_S = (0.1, 0.2, 0.5, 1, 2, 4, 8, 16)
+PATIENCE_S = 180.0  # a watchdog needs up to 35 s to notice a hung server, and then starts it again
+_QUEUED = 3
+_FIRST_PAUSE_S = 0.1
+_LONGEST_PAUSE_S = 2.0
+
 Item = TypeVar("Item")
 Response = TypeVar("Response")
 
 
-def pipelined(call: Callable[[Item], Response], items: Iterable[Item]) -> Iterator[Response]:
-    """Like `map`. An item is drawn only when there is room for it, so memory stays flat."""
-    pending: deque[Future[Response]] = deque()
-    with ThreadPoolExecutor(IN_FLIGHT) as pool:
-        for item in items:
-            pending.append(pool.submit(_patiently, call, item))
-            if len(pending) == IN_FLIGHT:
-                yield pending.popleft().result()
-        while pending:
+def read_ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
+    """The same items, drawn by another thread. Close it before closing their source."""
+    rest = iter(items)
+    with ThreadPoolExecutor(1) as reader:
+        pending = deque(reader.submit(next, rest) for _ in range(_QUEUED))
+        while not isinstance(pending[0].exception(), StopIteration):
+            pending.append(reader.submit(next, rest))
             yield pending.popleft().result()
 
 
-def _patiently(call: Callable[[Item], Response], item: Item) -> Response:
-    """A file can wait where a live room cannot, so overload is tried again."""
-    for pause_s in _RETRY_PAUSES_S:
+@contextmanager
+def write_behind(write: Callable[[Item], object]) -> Iterator[Callable[[Item], None]]:
+    """Yield a function that has `write` called in another thread, and raises its errors later."""
+    pending: deque[Future[object]] = deque()
+
+    def hand_over(item: Item) -> None:
+        pending.append(writer.submit(write, item))
+        if len(pending) > _QUEUED:
+            pending.popleft().result()
+
+    with ThreadPoolExecutor(1) as writer:
+        yield hand_over
+        for written in pending:
+            written.result()
+
+
+def pipelined(
+    call: Callable[[Item], Response], items: Iterable[Item]
+) -> Generator[Response, None, None]:
+    """Like `map`, with several calls to the server at once. Each outlasts a restart of it."""
+    pending: deque[Future[Response]] = deque()
+    retries = _Retries()
+    with ThreadPoolExecutor(IN_FLIGHT) as pool:
         try:
-            return call(item)
-        except OverloadedError:
-            time.sleep(pause_s)
-    return call(item)
+            for item in items:
+                pending.append(pool.submit(retries.call, call, item))
+                if len(pending) == IN_FLIGHT:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            retries.abandoned.set()
+
+
+class _Retries:
+    """A file can wait for a server that is overloaded or restarting, where a live room cannot."""
+
+    def __init__(self) -> None:
+        self.abandoned = threading.Event()
+        self._told_s = -PATIENCE_S
+
+    def call(self, call: Callable[[Item], Response], item: Item) -> Response:
+        deadline_s = time.monotonic() + PATIENCE_S
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            try:
+                return call(item)
+            except BadInputError:
+                raise
+            except PolypWatchError as error:
+                self._tell(error)
+                if time.monotonic() > deadline_s or self.abandoned.wait(pause_s):
+                    raise
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+
+    def _tell(self, error: PolypWatchError) -> None:
+        """Once for each outage. A full queue is no news."""
+        now_s = time.monotonic()
+        is_new = now_s - self._told_s >= PATIENCE_S
+        if is_new and not isinstance(error, OverloadedError) and not self.abandoned.is_set():
+            self._told_s = now_s
+            console.print(f"warning: {error}; trying again for {PATIENCE_S:.0f} s")

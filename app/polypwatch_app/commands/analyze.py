@@ -34,15 +34,21 @@ def analyze(
     picture: options.Picture = None,
     hold_off_ms: options.HoldOff = HOLD_OFF_MS,
     deinterlace: options.Deinterlace = False,
+    annotate: Annotated[
+        bool, Option("--annotate/--no-annotate", help="Write a copy of each input with markers.")
+    ] = True,
     tls_folder: options.TlsFolder = None,
 ) -> None:
     """Find and classify polyps in files. After an interruption, run it again to go on."""
     from polypwatch_app.analysis import batch
     from polypwatch_app.analysis.folder import FRAMES_FILE
     from polypwatch_app.analysis.inputs import find_inputs
+    from polypwatch_app.analysis.options import Options
 
     tls = options.parse_tls(tls_folder)
-    settings = batch.Options(force_detect, options.parse_picture(picture), hold_off_ms, deinterlace)
+    settings = Options(
+        force_detect, options.parse_picture(picture), hold_off_ms, deinterlace, annotate
+    )
     found, problems = find_inputs(inputs)
     for problem in problems:
         console.print(f"error: {problem}")
