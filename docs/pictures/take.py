@@ -41,10 +41,14 @@ def take_live_page(page: Page, server: str) -> None:
         try:
             assert watch.stderr
             address = next(filter(None, (re.search(r"http://\S+", line) for line in watch.stderr)))
-            page.set_viewport_size({"width": 1040, "height": 640})
-            page.goto(f"{address[0]}#1")
+            page.set_viewport_size({"width": 1120, "height": 680})
+            page.set_default_timeout(120_000)
+            page.goto(address[0])
+            page.get_by_label("Case reference").fill("synthetic-1")
             page.get_by_text("Start procedure").click()
-            page.locator(".polyp small").wait_for(timeout=120_000)  # a diagnosis
+            page.get_by_text("Mark caecum").click()
+            page.wait_for_timeout(12_000)  # so that the clocks have something to show
+            page.locator(".room[data-tone=good] .is-in-view:not([data-shape=square])").wait_for()
             page.screenshot(path=HERE / "live.jpg", quality=85)
         finally:
             watch.terminate()

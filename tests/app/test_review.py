@@ -99,6 +99,12 @@ def test_merging_a_merged_finding_takes_its_others_along_and_loses_no_entry(thre
     assert lesion.diagnosis is None  # the model said both
 
 
+def test_an_entry_that_came_with_a_merge_can_be_cleared(three):
+    report = three.with_review(2, {"merged_into": 1, "size_mm": 4})
+    first, _ = report.with_review(1, {"size_mm": None}).lesions
+    assert (len(first.findings), first.review.size_mm) == (2, None)
+
+
 def test_with_every_finding_dismissed_no_polyp_was_found(three):
     for number in (1, 2, 3):
         three = three.with_review(number, {"dismissed": True})
@@ -181,7 +187,7 @@ def test_the_caecum_lies_within_the_procedure():
 
 @pytest.mark.parametrize(
     ("seconds", "words", "verdict"),
-    [(359.9, "5 min 59 s", "is under the standard"), (360, "6 min", "meets the standard")],
+    [(359.9, "5 min 59 s", "is under the six-minute"), (360, "6 min", "meets the six-minute")],
 )
 def test_the_report_holds_the_withdrawal_against_six_minutes(tmp_path, seconds, words, verdict):
     page = write_report(examination(("clear", seconds), caecum_s=0), tmp_path / "a").read_text()
@@ -194,13 +200,17 @@ def test_each_gap_has_its_time_and_its_cause():
     timeline.explain_silence(0.5, "no_answer")  # there is none yet
     timeline.explain_silence(2, "no_answer")
     timeline.explain_silence(5, "no_signal")
+    timeline.explain_silence(6.9, "no_signal")
+    timeline.explain_silence(6.95, "no_answer")  # the first frame is on its way
     timeline.add(7, "clear")
     timeline.explain_silence(7.5, "paused")
     timeline.add(7.4, "clear")  # it was in flight
-    timeline.add(9, "outside")
-    gaps = find_gaps(timeline.spans(10))
+    timeline.explain_silence(9, "paused")
+    timeline.explain_silence(11, "no_answer")
+    timeline.add(12, "outside")
+    gaps = find_gaps(timeline.spans(13))
     assert {view: [(e.start_s, e.end_s) for e in spans] for view, spans in gaps.items()} == {
-        "no_answer": [(1.15, 5)],
+        "no_answer": [(1.15, 5), (9, 12)],
         "no_signal": [(5, 7)],
         "paused": [(7.5, 9)],
     }
@@ -223,6 +233,13 @@ def test_a_released_journal_gives_the_report_that_its_release_wrote(tmp_path):
     released = load_report(STORED / "0.2.0.report.json")
     assert (recovered.polyps, recovered.timeline) == (released.polyps, released.timeline)
     assert (recovered.started_at, recovered.headline) == (released.started_at, released.headline)
+
+
+@pytest.mark.parametrize("text", ["Dear diary", '{"day": 1}\n', "[1]\n"])
+def test_a_file_that_is_no_journal_is_left_alone(tmp_path, text):
+    (tmp_path / "my.journal").write_text(text)
+    recover_reports(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"my.journal": text}
 
 
 def test_a_review_keeps_the_keys_that_others_have_added(tmp_path):

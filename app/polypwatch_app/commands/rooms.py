@@ -1,4 +1,4 @@
-"""`polypwatch watch`: assist live rooms."""
+"""`polypwatch watch`: assist live rooms, and review reports."""
 
 from functools import partial
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from polypwatch import Room
+from polypwatch import BadInputError, Room
 from polypwatch.live.tracker import HOLD_OFF_MS, STALE_MS
 from polypwatch_app.commands import options
 from polypwatch_app.logs import start_logging
@@ -19,16 +19,18 @@ app = typer.Typer()
     epilog=options.examples(
         "polypwatch watch /dev/video0 --server gpu.example:8001 --tls room-1",
         "polypwatch watch suite.toml",
+        "polypwatch watch --out results",
     )
 )
 def watch(
     source: Annotated[
-        str,
+        str | None,
         Argument(
-            metavar="SOURCE",
-            help="A capture device, a stream's URL, a video, or a .toml list of rooms.",
+            metavar="[SOURCE]",
+            help="A capture device, a stream's URL, a video, or a .toml list of rooms. "
+            "Without one, the page only shows the reports in --out.",
         ),
-    ],
+    ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for procedure reports.")] = Path(
         "reports"
     ),
@@ -48,12 +50,18 @@ def watch(
     deinterlace: options.Deinterlace = False,
     tls_folder: options.TlsFolder = None,
 ) -> None:
-    """Assist live rooms, and show them on a web page."""
+    """Assist live rooms on a web page, and review their reports there."""
     from polypwatch_app.live import suite, web
     from polypwatch_app.live.recorder import prepare_folder
     from polypwatch_app.live.station import open_stations
 
     start_logging()
+    if source is None:
+        if not out.is_dir():
+            raise BadInputError(f"name a SOURCE, or a folder of reports with --out: {out} is none")
+        with web.listen(host, port, token) as listener:
+            web.serve(listener, [], out, token)
+        return
     tls = options.parse_tls(tls_folder)
     rooms = suite.load_rooms(source, options.parse_picture(picture), deinterlace)
     prepare_folder(out)
@@ -63,4 +71,4 @@ def watch(
         options.reach_server(server, weights, tls) as addresses,
         open_stations(rooms, partial(open_room, addresses.grpc), out) as stations,
     ):
-        web.serve(listener, stations, token)
+        web.serve(listener, stations, out, token)

@@ -8,111 +8,126 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import cv2
-
-from polypwatch import PolypWatchError, Room, State, Track, View
+from polypwatch import BadInputError, PolypWatchError, Room, State
 from polypwatch.contract import Array
-from polypwatch.picture.screen import Screen
+from polypwatch.picture.region import check_picture
 from polypwatch_app.live.recorder import Recorder
 from polypwatch_app.live.sources import live_frames
+from polypwatch_app.live.state import Condition, Steadier
 from polypwatch_app.live.suite import RoomSpec
-from polypwatch_app.media.overlay import draw_markers
-from polypwatch_app.reports.timeline import view_kind
+from polypwatch_app.live.summaries import summarise_track
+from polypwatch_app.live.video import Video
 
 _RETRY_S = 0.5
 _SIGNAL_S = 0.9
 _RATE_WINDOW_S = 2.0
+_MONITOR_INTERVAL_S = 0.1
 
 logger = logging.getLogger(__name__)
 
 
-class _Shown(NamedTuple):
-    frame: Array
-    tracks: tuple[Track, ...]
-
-
 class Station:
-    """Each has a thread of its own, so a broken source disturbs no other."""
+    """Each has threads of its own, so a broken source disturbs no other.
+
+    One takes the frames. The other follows the state, also while no frame comes.
+    """
 
     def __init__(self, spec: RoomSpec, room: Room, recorder: Recorder) -> None:
         self.spec = spec
         self.recorder = recorder
-        self.frames = 0
-        """How many the source has given."""
+        self.video = Video(spec.picture)
         self._room = room
         self._is_paused = False
         self._alerts = 0
-        self._shown: _Shown | None = None
-        self._screen = Screen(spec.picture)
-        self._screen_lock = threading.Lock()
         self._arrivals_s: deque[float] = deque(maxlen=500)
         self._source_error: str | None = None
+        self._frame_error: str | None = None
+        self._condition = Condition(State.NO_SIGNAL)
+        self._steadier: Steadier | None = None
+        self._state_lock = threading.Lock()
+        self._procedure_lock = threading.Lock()
         self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._threads = [
+            threading.Thread(target=work, daemon=True) for work in (self._run, self._monitor)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def pause(self, is_paused: bool) -> None:
         """The video goes on, and nothing is sent."""
         self._is_paused = is_paused
+        self._assess()
 
-    def start_procedure(self) -> None:
-        if not self.recorder.is_recording:
-            self._room.reset()
-            self.recorder.start()
+    def start_procedure(self, case: str | None) -> None:
+        """Every procedure starts with assistance. One that is under way is left as it is."""
+        with self._procedure_lock:
+            if self.recorder.stem is None:
+                self.pause(False)
+                self._room.reset()
+                self.recorder.start(case)
+
+    def end_procedure(self, stem: Path) -> None:
+        """It is named, so that a press which comes late cannot end the next one."""
+        with self._procedure_lock:
+            if self.recorder.stem == stem:
+                self.recorder.end()
+                self.pause(False)
 
     def status(self) -> dict[str, Any]:
-        """What the page shows beside the video."""
+        """What the page shows of the assistance."""
+        condition = self._condition
         view = self._room.view()
         now_s = time.monotonic()
-        ages_s = [now_s - arrival_s for arrival_s in list(self._arrivals_s)]
-        has_signal = bool(ages_s) and ages_s[-1] < _SIGNAL_S
-        state = self._state(view) if has_signal else State.NO_SIGNAL
-        is_assisted = state in (State.LIVE, State.DEGRADED, "frozen")
-        report = self.recorder.last_report
+        recent = sum(now_s - arrival_s < _RATE_WINDOW_S for arrival_s in list(self._arrivals_s))
+        is_sending = self._steadier is not None
+        tracks = self.recorder.as_reviewed(view.tracks) if is_sending else ()
         return {
             "name": self.spec.name,
-            "state": state,
+            "state": condition.state,
+            "detail": condition.detail,
+            "view": condition.view,
             "paused": self._is_paused,
-            "detail": self.recorder.problem or (view.error if has_signal else self._source_error),
-            "video_fps": sum(age_s < _RATE_WINDOW_S for age_s in ages_s) / _RATE_WINDOW_S,
-            "analysed_fps": view.analysed_fps if is_assisted else 0,
-            "delay_ms": view.delay_ms if is_assisted else None,
-            "view": view_kind(view.result) if is_assisted and view.result else None,
-            "tracks": [
-                {"id": track.id, "label": track.label, "confidence": track.confidence}
-                for track in (view.tracks if is_assisted else ())
-            ],
+            "tracks": [summarise_track(track) for track in tracks],
             "alerts": self._alerts,
+            "video_fps": recent / _RATE_WINDOW_S,
+            "analysed_fps": view.analysed_fps if is_sending else 0,
+            "delay_ms": view.delay_ms if is_sending else None,
             "counts": asdict(self._room.counts),
-            "procedure": self.recorder.status(),
-            "report": report.name if report else None,
         }
-
-    def jpeg(self, longest_side: int) -> bytes | None:
-        """The newest frame's picture with its markers, and nothing else of the screen."""
-        shown = self._shown
-        if shown is None:
-            return None
-        with self._screen_lock:
-            picture = self._screen.look(shown.frame).picture
-        if picture is None:
-            return None
-        image = picture.cut(shown.frame, longest_side)
-        draw_markers(image, shown.tracks, shows=picture.rect)
-        return cv2.imencode(".jpg", image)[1].tobytes()
 
     def close(self) -> None:
         self._stop.set()
-        self._thread.join()
+        for thread in self._threads:
+            thread.join()
 
-    def _state(self, view: View) -> str:
-        if self._is_paused:
-            return "paused"
-        if view.state == State.NO_SIGNAL and view.error:
-            return "no_picture"
-        return "frozen" if view.frozen else view.state
+    def _monitor(self) -> None:
+        while not self._stop.wait(_MONITOR_INTERVAL_S):
+            self._assess()
+
+    def _assess(self) -> None:
+        with self._state_lock:
+            now_s = time.monotonic()
+            obstacle = self._obstacle(now_s)
+            if obstacle:
+                self._steadier = None
+                self._condition = obstacle
+            else:
+                self._steadier = self._steadier or Steadier(now_s)
+                self._condition = self._steadier.update(self._room.view(), now_s)
+            if self._is_paused:
+                self.recorder.explain_silence("paused")
+            else:
+                self.recorder.explain_silence("no_signal" if obstacle else "no_answer")
+
+    def _obstacle(self, now_s: float) -> Condition | None:
+        """Why no frame is being sent, if none is."""
+        if not self._arrivals_s or now_s - self._arrivals_s[-1] > _SIGNAL_S:
+            return Condition(State.NO_SIGNAL, self._source_error)
+        if self._frame_error:
+            return Condition("no_picture", self._frame_error)
+        return Condition("paused") if self._is_paused else None
 
     def _run(self) -> None:
         while not self._stop.is_set():
@@ -120,6 +135,7 @@ class Station:
                 for frame in live_frames(self.spec, self._stop):
                     if self._stop.is_set():
                         return
+                    self._note_source(None)
                     self._take(frame)
                 if self.spec.is_file:
                     continue  # replay it
@@ -129,16 +145,26 @@ class Station:
             self._stop.wait(_RETRY_S)
 
     def _take(self, frame: Array) -> None:
-        if self._is_paused:
-            self.recorder.pause()
-            self._shown = _Shown(frame, ())
+        try:
+            self._assist(frame)
+        except BadInputError as error:  # the source works, so it stays open
+            if str(error) != self._frame_error:
+                logger.warning("%s: %s", self.spec.name, error)
+            self._frame_error = str(error)
+            self.video.show(None)
         else:
-            view = self._room.submit(frame)
-            self._alerts += len(view.alerts)
-            self._shown = _Shown(frame, view.tracks)
-        self._note_source(None)
+            self._frame_error = None
         self._arrivals_s.append(time.monotonic())
-        self.frames += 1
+
+    def _assist(self, frame: Array) -> None:
+        if self.spec.picture:
+            check_picture(self.spec.picture, frame)
+        if self._is_paused:
+            self.video.show(frame)
+            return
+        view = self._room.submit(frame)
+        self._alerts += len(view.alerts)
+        self.video.show(frame, self.recorder.as_reviewed(view.tracks))
 
     def _note_source(self, error: str | None) -> None:
         if error and error != self._source_error:

@@ -4,23 +4,26 @@ Everything under /api needs a header that only a script of our own origin can se
 site can neither read the video nor press a button. There are no cookies to ride on.
 """
 
-import asyncio
 import logging
 import secrets
 import socket
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import uvicorn
-from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Query, Request, Response
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from polypwatch import BadInputError
+from polypwatch_app.live.report_routes import report_routes
+from polypwatch_app.live.responses import explain_errors
+from polypwatch_app.live.room_routes import room_routes
 from polypwatch_app.live.station import Station
+from polypwatch_app.reports.archive import Archive
+from polypwatch_app.reports.page import render_diagnosis_styles
 from polypwatch_serving.triton.endpoints import is_loopback
 
 MIN_TOKEN_LENGTH = 16
@@ -33,8 +36,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
-_FRAME_WAIT_STEPS = 25
-_FRAME_WAIT_STEP_S = 0.004
 
 logger = logging.getLogger(__name__)
 
@@ -52,15 +53,20 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         raise BadInputError(f"cannot serve the page: {error.strerror}; try --port") from None
 
 
-def serve(listener: socket.socket, stations: Sequence[Station], token: str | None) -> None:
+def serve(
+    listener: socket.socket, stations: Sequence[Station], reports: Path, token: str | None
+) -> None:
     host, port = listener.getsockname()[:2]
     page = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
-    logger.info("Watching. Open %s%s", page, " and enter the token" if token else "")
-    config = uvicorn.Config(make_app(stations, token), log_config=None, timeout_graceful_shutdown=2)
+    doing = "Watching" if stations else f"Showing the reports in {reports}"
+    logger.info("%s. Open %s%s", doing, page, " and enter the token" if token else "")
+    app = make_app(stations, reports, token)
+    # A search names its case in the address, so requests stay out of the log.
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 
 
-def make_app(stations: Sequence[Station], token: str | None) -> ASGIApp:
+def make_app(stations: Sequence[Station], reports: Path, token: str | None) -> ASGIApp:
     async def guard(request: Request, x_polypwatch: Annotated[str | None, Header()] = None) -> None:
         if x_polypwatch is None:
             raise HTTPException(403, "the header X-PolypWatch is missing")
@@ -69,55 +75,19 @@ def make_app(stations: Sequence[Station], token: str | None) -> ASGIApp:
         if not token and not is_loopback(request.url.hostname or ""):  # DNS rebinding
             raise HTTPException(403, "without a token, the page answers only to loopback names")
 
-    async def find(index: int) -> Station:
-        if not 0 <= index < len(stations):
-            raise HTTPException(404, "there is no such room")
-        return stations[index]
-
+    archive = Archive(reports)
     api = APIRouter(prefix="/api", dependencies=[Depends(guard)])
-
-    @api.get("/rooms")
-    async def rooms() -> list[dict[str, Any]]:
-        return [station.status() for station in stations]
-
-    @api.get("/rooms/{index}/frame")
-    async def frame(
-        index: int, after: int = -1, side: Annotated[int, Query(ge=16)] = 1920
-    ) -> Response:
-        """The first frame after number `after`, or no content if none comes soon."""
-        station = await find(index)
-        for _ in range(_FRAME_WAIT_STEPS):
-            number = station.frames
-            if number != after:
-                jpeg = await asyncio.to_thread(station.jpeg, side)
-                return Response(jpeg, 200 if jpeg else 204, {"X-Frame": str(number)}, "image/jpeg")
-            await asyncio.sleep(_FRAME_WAIT_STEP_S)
-        return Response(status_code=204)
-
-    @api.get("/rooms/{index}/report")
-    async def report(index: int) -> FileResponse:
-        station = await find(index)
-        page = station.recorder.last_report
-        if page is None:
-            raise HTTPException(404, "no procedure has ended in this room")
-        return FileResponse(page)
-
-    @api.post("/rooms/{index}/{action}")
-    async def act(index: int, action: Literal["pause", "resume", "start", "end"]) -> dict[str, Any]:
-        station = await find(index)
-        if action in ("pause", "resume"):
-            station.pause(action == "pause")
-            return station.status()
-        try:
-            await asyncio.to_thread(
-                station.start_procedure if action == "start" else station.recorder.end
-            )
-        except OSError as error:
-            raise HTTPException(500, f"cannot write the report: {error.strerror}") from None
-        return station.status()
+    api.include_router(room_routes(stations, archive))
+    api.include_router(report_routes([station.recorder for station in stations], archive))
 
     app = FastAPI(openapi_url=None)
     app.include_router(api)
+    explain_errors(app)
+
+    @app.get("/styles/diagnoses.css")
+    async def diagnosis_styles() -> Response:
+        return Response(render_diagnosis_styles(), media_type="text/css")
+
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "static", html=True))
     return _with_headers(app)
 

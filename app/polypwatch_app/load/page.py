@@ -14,6 +14,10 @@ from polypwatch_training.plotting import draw_all
 FORMAT_VERSION = 1
 Found = dict[str, Any]
 
+# These networks run inside a stage, and for only some of its frames. Their mean is one over calls
+# and the stage's is one over frames, so the two cannot share an axis.
+_CALLERS = {"afp_net": "detect", "classifier": "classify"}
+
 
 def verdict(found: Found) -> str:
     """The result in one sentence."""
@@ -42,7 +46,11 @@ def write_capacity(found: Found, out: Path) -> Path:
         "Time in each stage": _stages,
     }
     html = templates.get_template("capacity.html").render(
-        verdict=verdict(found), plots=draw_all(found, plots), **found
+        verdict=verdict(found),
+        plots=draw_all(found, plots),
+        stages=_last_that_held(found)["stages"],
+        callers=_CALLERS,
+        **found,
     )
     page = out / "capacity.html"
     write_text(page, html)
@@ -81,12 +89,16 @@ def _batches(axes: Axes, found: Found) -> None:
 
 
 def _stages(axes: Axes, found: Found) -> None:
-    held = [trial for trial in found["trials"] if trial["holds"]]
-    trial = (held or found["trials"])[-1]
-    stages = trial["stages"]
+    trial = _last_that_held(found)
+    stages = {name: stage for name, stage in trial["stages"].items() if name not in _CALLERS}
     if stages:
         compute = [stage["compute_ms"] for stage in stages.values()]
         queue = [stage["queue_ms"] for stage in stages.values()]
         axes.barh(list(stages), compute, label="computing")
         axes.barh(list(stages), queue, left=compute, label="queueing")
-        axes.set_xlabel(f"ms for each request, with {trial['rooms']} at {trial['fps']} fps")
+        axes.set_xlabel(f"mean ms for a frame, with {trial['rooms']} at {trial['fps']} fps")
+
+
+def _last_that_held(found: Found) -> Found:
+    held: list[Found] = [trial for trial in found["trials"] if trial["holds"]]
+    return (held or found["trials"])[-1]

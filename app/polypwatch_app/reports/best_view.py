@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from polypwatch import Polyp, Track
+from polypwatch.contract import XYXY
 from polypwatch.imaging import bound
 from polypwatch.live.loop import Answer
 from polypwatch_app.media.overlay import draw_marker
@@ -33,7 +34,10 @@ class BestView:
         self.track = track
         self.merit = merit_of(track, detection, answer)
         self._jpeg = answer.request.jpeg
-        self._sent_box = answer.request.to_sent(np.array(detection.xyxy))
+        sent_box = answer.request.to_sent(np.array(detection.xyxy))
+        shares = sent_box / np.tile(answer.request.sent_size, 2)
+        self.box: XYXY = tuple(shares.round(4).tolist())
+        """In shares of the picture's width and height."""
         self._pictures: dict[str | None, str] = {}
 
     def picture(self, label: str | None) -> str:
@@ -46,6 +50,7 @@ class BestView:
         sent = cv2.imdecode(np.frombuffer(self._jpeg, np.uint8), cv2.IMREAD_COLOR)
         assert sent is not None, "the server has decoded it"
         image = bound(sent, _PICTURE_SIDE)
-        draw_marker(image, tuple(self._sent_box * len(image) / len(sent)), label)
+        height, width = image.shape[:2]
+        draw_marker(image, tuple(np.multiply(self.box, (width, height, width, height))), label)
         _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 90])
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.data).decode()

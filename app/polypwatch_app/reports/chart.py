@@ -36,7 +36,8 @@ def lanes(report: Report) -> list[Lane]:
     """One for each kind of view that the procedure had."""
     by_kind: dict[str, list[Span]] = defaultdict(list)
     for span in report.timeline:
-        by_kind[span.view if span.view in _LANE_NAMES else "gap"].append(span)
+        if not span.is_lead_in:
+            by_kind[span.view if span.view in _LANE_NAMES else "gap"].append(span)
     return [
         Lane(
             kind=kind,

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from polypwatch import BadInputError
+from polypwatch.contract import XYXY
 from polypwatch_serving.files.records import validate
 
 Location = Literal[
@@ -68,6 +69,8 @@ class Finding(Stored):
     picture_s: float
     picture: str = Field(pattern=_JPEG_URL, repr=False)
     """Its best view, as a data URL."""
+    picture_box: XYXY | None = None
+    """Where it is in that picture, in shares of the width and the height."""
     review: Review = Review()
 
 
@@ -139,11 +142,15 @@ def revise(findings: Sequence[Finding], number: int, changes: Mapping[str, Any])
     if review.merged_into is not None and "merged_into" in changes:
         _check_merge(number, by_id.get(review.merged_into))
 
+    # The findings that were merged into this one move with it, and do not refill a cleared entry.
+    passed_on: dict[str, Any] = {key: None for key, value in changes.items() if value is None}
+    passed_on["merged_into"] = review.merged_into or number
+
     def revised(finding: Finding) -> Finding:
         if finding.id == number:
             return finding.replace(review=review)
-        if finding.review.merged_into == number and review.merged_into is not None:
-            return finding.replace(review=finding.review.replace(merged_into=review.merged_into))
+        if finding.review.merged_into == number:
+            return finding.replace(review=finding.review.replace(**passed_on))
         return finding
 
     return [revised(finding) for finding in findings]

@@ -66,7 +66,12 @@ def recover_reports(folder: Path) -> None:
         except Timeout:
             continue
         stem = path.with_suffix("")
-        report = _replay(path)
+        try:
+            report = _replay(path)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            logger.warning("%s is damaged, or is no journal of ours. It is left as it is", path)
+            _unlock(lock)
+            continue
         if report and not Path(f"{stem}{PAGE_ENDING}").exists():
             page = write_report(report, stem, RECOVERED)
             logger.warning("Recovered a procedure that was never ended: %s", page)
@@ -83,6 +88,8 @@ def _replay(path: Path) -> Report | None:
             finding["picture"] = finding["picture"] or pictures[finding["id"]]
             pictures[finding["id"]] = finding["picture"]
     if last is None:
+        if path.stat().st_size:
+            raise ValueError("it has no whole entry")
         return None
     spans = [span for span in timeline if span["end_s"] > span["start_s"]]
     return Report.model_validate(last | {"timeline": spans})
@@ -112,5 +119,9 @@ def _lock_of(journal: Path) -> FileLock:
 
 def _remove(journal: Path, lock: FileLock) -> None:
     journal.unlink(missing_ok=True)
+    _unlock(lock)
+
+
+def _unlock(lock: FileLock) -> None:
     lock.release()
     Path(lock.lock_file).unlink(missing_ok=True)

@@ -11,10 +11,11 @@ from polypwatch_app.reports.report import Report
 
 def render_page(report: Report) -> str:
     lesions = report.lesions
+    labels = [lesion.diagnosis for lesion in lesions]
     return templates.get_template("report/page.html").render(
         report=report,
         lesions=lesions,
-        diagnoses=Counter(lesion.diagnosis for lesion in lesions),
+        diagnoses=Counter(sorted(labels, key=lambda label: STYLES.index(style_of(label)))),
         quality=report.withdrawal or measure_quality(report.timeline),
         standard_s=STANDARD_WITHDRAWAL_S,
         gaps=find_gaps(report.timeline),

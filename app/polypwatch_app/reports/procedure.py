@@ -171,6 +171,7 @@ class Procedure:
             last_seen_s=self._since(track.last_seen_s),
             picture_s=self._since(seen.best_view.track.last_seen_s),
             picture=seen.best_view.picture(diagnosed.label),
+            picture_box=seen.best_view.box,
             review=seen.review,
         )
 

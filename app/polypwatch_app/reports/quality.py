@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polypwatch_app.reports.timeline import ANALYSED_KINDS, LONGEST_FRAME_S, Span, ViewKind
+from polypwatch_app.reports.timeline import ANALYSED_KINDS, Span, ViewKind
 
 STANDARD_WITHDRAWAL_S = 360
 
@@ -66,7 +66,7 @@ def find_gaps(timeline: Sequence[Span]) -> dict[ViewKind, list[Span]]:
     """The times in which a polyp could not have been marked, by their reason."""
     gaps: dict[ViewKind, list[Span]] = defaultdict(list)
     for span in timeline:
-        if span.kind != "unanalysed" or span.reason == "outside" or _is_lead_in(span):
+        if span.kind != "unanalysed" or span.reason == "outside" or span.is_lead_in:
             continue
         earlier = gaps[span.view]
         if earlier and span.start_s - earlier[-1].end_s < _SAME_GAP_S:
@@ -74,9 +74,3 @@ def find_gaps(timeline: Sequence[Span]) -> dict[ViewKind, list[Span]]:
         else:
             earlier.append(span)
     return dict(gaps)
-
-
-def _is_lead_in(span: Span) -> bool:
-    """Whether this is only the moment between the start and the first frame."""
-    is_unanswered = span.view in ("no_assistance", "no_answer")
-    return is_unanswered and span.start_s == 0 and span.end_s < LONGEST_FRAME_S

@@ -48,6 +48,12 @@ class Span:
     def duration_s(self) -> float:
         return self.end_s - self.start_s
 
+    @property
+    def is_lead_in(self) -> bool:
+        """Whether this is only the moment between the start and the first frame."""
+        is_unanswered = self.view in ("no_assistance", "no_answer")
+        return is_unanswered and self.start_s == 0 and self.end_s < LONGEST_FRAME_S
+
 
 def view_kind(result: Result) -> ViewKind:
     if result.picture is None:
@@ -69,6 +75,8 @@ class Timeline:
         self._view: ViewKind = "no_assistance"
         self._since_s = 0.0
         self._answered_s = 0.0
+        self._unsent_s = 0.0
+        """The last time at which no frame was being sent."""
 
     def add(self, time_s: float, view: ViewKind) -> None:
         """The frame of `time_s` was answered, and showed this."""
@@ -92,10 +100,14 @@ class Timeline:
     def explain_silence(self, time_s: float, cause: Cause) -> None:
         """If answers have ceased by `time_s`, this is why. A pause ends them at once."""
         self._notice_silence(time_s)
+        if cause != "no_answer":
+            self._unsent_s = time_s
         if self._view == "no_assistance":
             self._view = cause
-        elif self._view in CAUSES or cause == "paused":
+        elif cause == "paused" or (cause == "no_signal" and self._view in CAUSES):
             self._change(time_s, cause)
+        elif self._view in CAUSES and time_s - self._unsent_s > LONGEST_FRAME_S:
+            self._change(self._unsent_s, cause)  # the server has had time for its first answer
 
     def spans(self, end_s: float) -> list[Span]:
         """They follow one another from 0 to `end_s`."""

@@ -4,13 +4,13 @@ import math
 from datetime import datetime
 
 from polypwatch_app.media.overlay import in_words
-from polypwatch_app.reports.findings import Review
+from polypwatch_app.reports.findings import Finding, Review
 from polypwatch_app.reports.timeline import ViewKind
 
 GAP_REASONS: dict[ViewKind, str] = {
     "paused": "Assistance was paused",
     "no_answer": "The server gave no answer in time",
-    "no_signal": "There was no video signal",
+    "no_signal": "There was no usable video signal",
     "no_picture": "The screen showed no endoscope picture",
     "frozen": "The picture was frozen",
     "no_assistance": "No frame was analysed",
@@ -48,6 +48,13 @@ def title(name: str | None) -> str:
     """A diagnosis or a location, as the start of a line."""
     words = in_words(name)
     return words[:1].upper() + words[1:]
+
+
+def model_answer(finding: Finding) -> str:
+    """As Neoplastic, 93% confidence."""
+    if finding.label and finding.confidence:
+        return f"{title(finding.label)}, {percent(finding.confidence)} confidence"
+    return title(finding.label)
 
 
 def size_and_location(review: Review) -> str:

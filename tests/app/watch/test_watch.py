@@ -11,20 +11,20 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from polypwatch import BadInputError
 from polypwatch_app.live.suite import load_rooms
 from polypwatch_app.live.web import listen
 from polypwatch_serving.triton.server import TritonServer
 from support.frames import frame, moving, write_video
+from support.live_page import long_report
 from support.mock_server import replaying
 from support.processes import (
     POLYPWATCH,
     fetch,
     free_port,
     polypwatch,
-    program,
     running,
     triton_process,
     wait_for,
@@ -32,12 +32,6 @@ from support.processes import (
 from support.rtsp import rtsp_camera
 
 TOKEN = "a-secret-of-the-tests"
-COUNT_NOTES = """
-    window.notes = 0;
-    const start = OscillatorNode.prototype.start;
-    OscillatorNode.prototype.start = function (...a) { window.notes++; start.apply(this, a); };
-"""
-expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -64,22 +58,6 @@ def suite(repository, tmp_path_factory):
             yield SimpleNamespace(**vars(watching), server=server, camera=camera)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context() as context:
-        opened, errors = context.new_page(), []
-        opened.on("pageerror", lambda error: errors.append(error))
-        yield opened
-    assert errors == []
-
-
 def room(suite, index=0):
     return json.loads(fetch(suite.port, "/api/rooms", {"X-PolypWatch": "none"})[1])[index]
 
@@ -88,55 +66,41 @@ def test_the_suite_shows_each_room_and_loads_nothing_from_elsewhere(suite, page)
     urls = []
     page.on("request", lambda request: urls.append(request.url))
     page.goto(suite.url)
-    good, broken = page.locator(".room").nth(0), page.locator(".room").nth(1)
+    good, broken = page.locator(".tile").nth(0), page.locator(".tile").nth(1)
     expect(good.locator("h2")).to_have_text("<i>One</i>")
-    expect(good.locator(".polyp")).to_contain_text("#")
-    expect(good.locator(".delay")).to_contain_text("ms")
-    expect(good.locator("canvas")).to_have_attribute("width", "480")
+    expect(good).to_contain_class("has-polyp")
+    expect(good.locator("canvas")).to_have_attribute("width", re.compile(r"^\d{3}$"))
     expect(broken.locator(".state")).to_contain_text("No signal")
     expect(broken.locator(".detail")).to_contain_text("Connection refused")
     assert all(url.startswith(suite.url) for url in urls)
     assert "hunter2" not in page.content() + (suite.folder / "log").read_text()
 
 
-def test_a_procedure_with_chime_mute_pause_and_report(suite, page):
-    page.add_init_script(COUNT_NOTES)
+def test_a_procedure_from_its_start_to_its_report(suite, page):
     page.goto(suite.url)
-    page.locator(".screen").first.click()
-    shown = page.locator(".room:visible")
-    expect(shown.locator(".polyp")).to_be_visible()
-    before = page.evaluate("notes")
-    shown.get_by_text("Start procedure").click()  # which makes the polyp a new one
-    wait_for(lambda: page.evaluate("notes") > before)
-    expect(shown.locator(".progress")).to_contain_text("1 polyp")
+    page.locator(".tile").first.click()
+    page.get_by_text("Start procedure").click()
+    expect(page.locator(".finding img").first).to_have_attribute("src", re.compile("^data:image"))
 
-    shown.get_by_text("Pause assistance").click()
-    expect(shown.locator(".banner")).to_have_text("ASSISTANCE IS PAUSED")
+    page.get_by_text("Pause assistance").click()
+    expect(page.locator(".banner strong")).to_have_text("Assistance is paused")
     sent = room(suite)["counts"]["submitted"]
     page.wait_for_timeout(600)
     assert room(suite)["counts"]["submitted"] - sent <= 1 and room(suite)["video_fps"] > 0
-    shown.get_by_text("Resume assistance").click()
-    shown.get_by_text("End procedure").click()
-    with page.expect_popup() as report:
-        shown.get_by_text("Open the last report").click()
-    expect(report.value.get_by_alt_text("Polyp 1")).to_be_visible()
+    page.get_by_text("End procedure").click()
+    page.get_by_text("End and write the report").click()
+    page.get_by_text("Open the last report").click()
+    expect(page.get_by_alt_text("Finding 1 at")).to_be_visible()
+    expect(page.locator(".gaps")).to_contain_text("Assistance was paused")
     (saved,) = (suite.folder / "reports").glob("*.json")
     assert json.loads(saved.read_text())["seconds"]["unanalysed"] >= 0.5
-
-    page.bring_to_front()
-    shown.get_by_text("Chime is on").click()
-    before, alerts = page.evaluate("notes"), room(suite)["alerts"]
-    shown.get_by_text("Start procedure").click()
-    wait_for(lambda: room(suite)["alerts"] > alerts)
-    expect(shown.locator(".progress")).to_contain_text("1 polyp")
-    assert page.evaluate("notes") == before
 
 
 def test_the_video_goes_on_when_the_server_is_killed_and_markers_return(suite, page):
     page.goto(suite.url + "#1")
     wait_for(lambda: room(suite)["tracks"])
     triton_process(suite.server).kill()
-    expect(page.locator(".banner:visible")).to_have_text("ASSISTANCE IS OFF")
+    expect(page.locator(".banner strong")).to_have_text("Assistance is off")
     submitted = room(suite)["counts"]["submitted"]
     wait_for(lambda: room(suite)["counts"]["submitted"] > submitted + 25)
     assert room(suite)["tracks"] == []
@@ -145,7 +109,7 @@ def test_the_video_goes_on_when_the_server_is_killed_and_markers_return(suite, p
     )
     suite.server.stop()
     suite.server.start()
-    expect(page.locator(".polyp:visible")).to_be_visible()
+    expect(page.locator(".in-view .tag").first).to_be_visible()
 
 
 def test_a_stalled_source_is_no_signal_and_recovers(suite):
@@ -181,7 +145,9 @@ def test_another_site_can_neither_read_nor_press(suite, page, tmp_path):
         other.shutdown()
     assert outcomes == ["rejected"] * 4 and not room(suite)["paused"]
     rebound = {"X-PolypWatch": "none", "Host": f"elsewhere.invalid:{suite.port}"}
-    assert fetch(suite.port, "/api/rooms/0/frame", rebound)[0] == 403
+    for path in ("rooms/0/frame", "reports", "reports/page?name=a", "reports/picture?name=a"):
+        assert fetch(suite.port, f"/api/{path}", rebound)[0] == 403
+        assert fetch(suite.port, f"/api/{path}")[0] == 403
 
 
 def test_a_token_guards_a_replayed_file_and_stopping_saves_the_report(server, tmp_path, page):
@@ -190,13 +156,19 @@ def test_a_token_guards_a_replayed_file_and_stopping_saves_the_report(server, tm
         assert (
             fetch(watching.port, "/api/rooms/0/start", {"X-PolypWatch": "wrong"}, "POST")[0] == 401
         )
-        page.goto(watching.url + "#1")
+        page.goto(watching.url)
+        for token, message in (("пароль", "keyboard's language"), ("guess", r"is wrong\.$")):
+            page.get_by_label("token").fill(token)
+            page.keyboard.press("Enter")
+            expect(page.locator("#sign-in .error")).to_contain_text(re.compile(message))
         page.get_by_label("token").fill(TOKEN)
         page.get_by_text("Open", exact=True).click()
         page.get_by_text("Start procedure").click()
-        expect(page.locator(".progress")).to_contain_text(re.compile(r"0:(0[2-9]|[1-5])"))
-        paced = re.compile(r"^([1-9]|[12]\d) fps")  # and looping, since the clip has ended by now
-        expect(page.locator(".video-fps")).to_have_text(paced)
+        expect(page.locator(".clock")).to_contain_text(re.compile(r"0:(0[2-9]|[1-5])"))
+        paced = re.compile(
+            r"^Video ([1-9]|[12]\d) fps"
+        )  # and looping, since the clip has ended by now
+        expect(page.locator(".rates")).to_have_text(paced)
     expect(page.locator(".state")).to_contain_text("Disconnected")
     (saved,) = (tmp_path / "reports").glob("*.json")
     assert "stopped" in json.loads(saved.read_text())["note"]
@@ -253,6 +225,18 @@ def test_a_folder_that_cannot_be_written_is_named_before_the_first_frame(tmp_pat
     assert (done.returncode, "cannot write reports to" in done.stderr) == (1, True)
 
 
+def test_without_a_source_the_page_shows_a_folder_of_reports(tmp_path):
+    done = polypwatch("watch", "--out", tmp_path / "absent", check=False)
+    assert (done.returncode, "name a SOURCE" in done.stderr) == (1, True)
+    long_report(tmp_path / "a")
+    port = free_port()
+    with running(*POLYPWATCH, "watch", "--out", tmp_path, "--port", port, log=tmp_path / "log"):
+        search = "/api/reports?case=2027-0042"
+        listed = wait_for(lambda: fetch(port, search, {"X-PolypWatch": "none"})[1])
+    assert [row["name"] for row in json.loads(listed)["reports"]] == ["a"]
+    assert "2027-0042" not in (tmp_path / "log").read_text()
+
+
 def test_a_frozen_source_is_shown_as_frozen(server, tmp_path, page):
     clip = write_video(tmp_path / "clip.mp4", [frame()] * 5, rate=5)
     with (
@@ -260,5 +244,5 @@ def test_a_frozen_source_is_shown_as_frozen(server, tmp_path, page):
         watch(tmp_path, clip, mock.address) as watching,
     ):
         page.goto(watching.url)
-        expect(page.locator(".banner")).to_have_text("THE PICTURE IS FROZEN")
+        expect(page.locator(".banner strong")).to_have_text("The picture is frozen")
     assert re.search(r"^\d{4}-\d\d-\d\dT\S+ INFO +Watching", (tmp_path / "log").read_text(), re.M)
