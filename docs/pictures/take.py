@@ -69,7 +69,7 @@ def main() -> None:
         subprocess.run([*POLYPWATCH, *capacity, *server, *metrics], check=True)
         with browser_page() as page:
             take_live_page(page, endpoints.address)
-            take_file(page, Path("synthetic.report.html"), "report.jpg", height=860)
+            take_file(page, Path("synthetic.report.html"), "report.jpg", height=910)
             take_file(page, Path("capacity.html"), "capacity.jpg", height=900)
 
 

@@ -82,6 +82,9 @@ def test_a_review_changes_the_count_and_keeps_the_models_answer(three, tmp_path)
     assert (lesion.diagnosis, lesion.model_label) == ("non_neoplastic", "neoplastic")
     assert (lesion.first_seen_s, lesion.last_seen_s, lesion.review.size_mm) == (0, 8.4, 6)
     assert [lesion.id for lesion in report.dismissed] == [2]
+    page = (tmp_path / "a.report.html").read_text()
+    assert "The endoscopist diagnosed 1 of 1. Findings dismissed as no polyp: 1." in page
+    assert "#1: Neoplastic, 90% confidence" in page
     assert [each.label for each in report.polyps] == ["neoplastic", "non_neoplastic", None]
 
 
@@ -138,6 +141,7 @@ def test_a_review_that_makes_no_sense_is_refused(three, number, changes, message
         ((1, {"size_mm": 5}), [(1, 5)]),
         ((2, {"dismissed": True}), [(1, None)]),
         ((1, {"dismissed": True}), [(2, None)]),
+        ((2, {"merged_into": 1}), [(1, None)]),
     ],
 )
 def test_the_tracker_undoes_no_review_and_dismisses_nothing(review, standing):

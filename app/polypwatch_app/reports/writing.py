@@ -9,8 +9,6 @@ from polypwatch_app.reports.page import render_page
 from polypwatch_app.reports.report import Report, report_content
 from polypwatch_serving.files.whole import write_text
 
-__all__ = ["JSON_ENDING", "PAGE_ENDING", "report_content", "timestamp", "write_report"]
-
 JSON_ENDING = ".report.json"
 PAGE_ENDING = ".report.html"
 

@@ -32,7 +32,8 @@ export class CaseField {
     const isAnother = procedure?.name !== this.#name;
     // What was typed here before the start belongs to the procedure, whichever screen started it.
     const keepsDraft = isAnother && this.#name === undefined && this.#isUnsaved && !stored;
-    const wasChangedElsewhere = stored !== this.#stored && !this.#isUnsaved && !this.input.matches(":focus");
+    const isBeingTyped = this.#isUnsaved || this.input.matches(":focus");
+    const wasChangedElsewhere = stored !== this.#stored && !isBeingTyped;
     if (isAnother) this.#save();
     this.#name = procedure?.name;
     this.#stored = stored;

@@ -47,7 +47,8 @@ export class Findings {
   /** Scrolls the list and never the page, whose buttons must stay where they are. */
   #reveal(card) {
     const list = this.element.parentElement;
-    const hiddenPx = card.element.getBoundingClientRect().bottom - list.getBoundingClientRect().bottom;
+    const bottom = (element) => element.getBoundingClientRect().bottom;
+    const hiddenPx = bottom(card.element) - bottom(list);
     if (hiddenPx > 0) list.scrollBy(0, hiddenPx);
   }
 }

@@ -10,7 +10,14 @@ import { Views } from "./views.js";
 const POLL_MS = 120;
 const SILENCE_MS = 2000; // without an answer for this long, the page is disconnected
 const RECONNECTED_MS = 2000; // answers must then keep coming for this long, so nothing flickers
-const CUT_OFF = { state: "disconnected", detail: null, tracks: [], video_fps: 0, analysed_fps: 0, delay_ms: null };
+const CUT_OFF = {
+  state: "disconnected",
+  detail: null,
+  tracks: [],
+  video_fps: 0,
+  analysed_fps: 0,
+  delay_ms: null,
+};
 
 let views;
 let answeredMs = 0;
@@ -18,6 +25,7 @@ let cutOffUntilMs = 0;
 
 function show(statuses) {
   answeredMs = performance.now();
+  if (!views) notify(""); // whatever kept the page from opening is over
   views ??= new Views(statuses);
   if (statuses.length !== views.rooms.length) location.reload(); // it is another suite
   else if (answeredMs >= cutOffUntilMs) views.show(statuses);

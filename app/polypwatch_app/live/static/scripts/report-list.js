@@ -17,7 +17,8 @@ export class ReportList extends Component {
 
   /** Searches again when a room has written a report, or the connection has changed. */
   show(statuses) {
-    const lastReports = statuses.map(({ last_report, state }) => state !== "disconnected" && last_report).join();
+    const connected = statuses.filter(({ state }) => state !== "disconnected");
+    const lastReports = JSON.stringify(connected.map((status) => status.last_report));
     if (this.#lastReports !== undefined && lastReports !== this.#lastReports) this.open();
     this.#lastReports = lastReports;
   }
@@ -46,7 +47,7 @@ export class ReportList extends Component {
 function count(listed, found, total) {
   if (total === 0) return "There are no reports yet. Each procedure writes one when it ends.";
   if (found === 0) return "No report matches.";
-  if (listed < found) return `These are the newest ${listed} of ${found} reports. Search to find others.`;
+  if (listed < found) return `The newest ${listed} of ${found} reports. Search to find others.`;
   return found === 1 ? "1 report" : `${found} reports`;
 }
 

@@ -48,7 +48,8 @@ export class Report extends Component {
     this.paper.replaceChildren(page.querySelector("style"), page.querySelector(".report"));
     this.findings.show(report);
     this.caseField.show(report);
-    this.write(".hint", report.findings.length ? "Choose a finding to review it." : "There are no findings to review.");
+    const hasFindings = report.findings.length > 0;
+    this.write(".hint", hasFindings ? "Choose a finding to review it." : "There are no findings.");
     const caecum = this.part(".caecum");
     if (!caecum.matches(":focus")) caecum.value = report.caecum ?? "";
   }

@@ -18,10 +18,11 @@ export async function review(procedure, id, picture) {
   // Only what was changed here is sent, so that another screen's entries stand.
   const changes = () =>
     Object.fromEntries(Object.entries(entries()).filter(([key, value]) => value !== opened[key]));
+  const edit = (findingId, body) => post("reports/edit", { name, finding: findingId }, body);
   const save = async (more, separatedId) => {
     try {
-      if (separatedId) await post("reports/edit", { name, finding: separatedId }, { merged_into: null });
-      await post("reports/edit", { name, finding: id }, { ...changes(), ...more });
+      if (separatedId) await edit(separatedId, { merged_into: null });
+      await edit(id, { ...changes(), ...more });
       dialog.close();
     } catch (error) {
       write(part(".error"), sentence(error.message));
@@ -34,8 +35,11 @@ export async function review(procedure, id, picture) {
   };
   part(".cancel").onclick = () => dialog.close();
   part(".dismiss").onclick = () => save({ dismissed: !finding.review.dismissed, merged_into: null });
-  part(".merged").replaceChildren(...finding.merged.map((other) =>
-    make("button", { type: "button", textContent: `Separate #${other}`, onclick: () => save({}, other) })));
+  part(".merged").replaceChildren(...finding.merged.map((mergedId) => make("button", {
+    type: "button",
+    textContent: `Separate #${mergedId}`,
+    onclick: () => save({}, mergedId),
+  })));
 
   dialog.showModal();
   part(".fields").scrollTop = 0;

@@ -66,14 +66,16 @@ export class Room extends Component {
   #showInView({ tracks, state, view }) {
     const withoutMarker = state === "live" ? (POOR_VIEWS[view] ?? "No polyp marked") : "";
     const words = tracks.length ? "In view" : withoutMarker;
-    const tags = tracks.map(({ id, title, shape }) => [shape, tracks.length > 1 ? `#${id}` : `#${id} ${title}`]);
+    const caption = ({ id, title }) => (tracks.length > 1 ? `#${id}` : `#${id} ${title}`);
+    const tags = tracks.map((track) => [track.shape, caption(track)]);
     rebuild(this.part(".in-view"), [words, tags], () => [words, ...tags.map((each) => tag(...each))]);
   }
 
   #showFindings({ procedure, tracks, last_report }) {
     this.findings.show(procedure, tracks.map((track) => track.id));
     this.part(".empty").hidden = procedure?.findings.length > 0;
-    this.write(".empty p", procedure ? "No polyps so far." : "Start a procedure to keep its findings.");
+    const hint = procedure ? "No polyps so far." : "Start a procedure to keep its findings.";
+    this.write(".empty p", hint);
     this.part(".last-report").hidden = Boolean(procedure) || !last_report;
     this.part(".last-report").href = `#reports/${last_report}`;
   }

@@ -49,7 +49,7 @@ export class Screen extends Component {
         const query = { after, side: this.#side };
         const response = await call(path, { query, timeoutMs: FRAME_TIMEOUT_MS });
         after = response.headers.get("X-Frame") ?? after;
-        if (response.status === 200) this.#draw(context, await createImageBitmap(await response.blob()));
+        if (response.status === 200) await this.#draw(context, await response.blob());
         if (restMs) await sleep(restMs);
       } catch {
         await sleep(500); // the status says why
@@ -57,7 +57,8 @@ export class Screen extends Component {
     }
   }
 
-  #draw(context, picture) {
+  async #draw(context, jpeg) {
+    const picture = await createImageBitmap(jpeg);
     if (this.canvas.width !== picture.width) this.canvas.width = picture.width;
     if (this.canvas.height !== picture.height) this.canvas.height = picture.height;
     context.transferFromImageBitmap(picture);

@@ -27,7 +27,7 @@ export async function signIn() {
 /** Returns what is wrong with it, if anything. */
 async function tryToken(token) {
   if (!PRINTABLE_ASCII.test(token)) {
-    return "That token is wrong. A token has only Latin letters, digits and signs, so check the keyboard's language.";
+    return "That token is wrong: it has letters that are not Latin. Check the keyboard's language.";
   }
   sessionStorage.token = token;
   try {

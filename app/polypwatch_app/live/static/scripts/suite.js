@@ -4,7 +4,7 @@ import { Component, make, rebuild, tag } from "./dom.js";
 import { Screen } from "./screen.js";
 import { STATES } from "./states.js";
 
-const REST_MS_FOR_EACH_ROOM = 6;
+const REST_MS_FOR_EACH_ROOM = 10; // so that more tiles cost the watch process no more work
 const CAPTION_PX = 76;
 const NARROWEST_TILE_PX = 230;
 

@@ -17,8 +17,10 @@ sound.addEventListener("click", () => wasBlocked || toggleMute());
 
 // The whole page goes to full screen, and not one view of it, so every view works there.
 fullScreen.hidden = !document.fullscreenEnabled;
-fullScreen.addEventListener("click", () =>
-  document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen());
+fullScreen.addEventListener("click", () => {
+  if (document.fullscreenElement) document.exitFullscreen();
+  else document.documentElement.requestFullscreen();
+});
 document.addEventListener("fullscreenchange", () =>
   write(fullScreen, document.fullscreenElement ? "Exit full screen" : "Full screen"));
 

@@ -42,7 +42,8 @@ export class Views {
     showToolbar(statuses.length, this.#showsReports);
     this.#current.show(statuses);
 
-    const news = this.#alerts.update(statuses).filter(({ index }) => index === (this.#ownRoom ?? index));
+    const isHeardHere = ({ index }) => this.#ownRoom === undefined || index === this.#ownRoom;
+    const news = this.#alerts.update(statuses).filter(isHeardHere);
     new Set(news.map(({ sound }) => sound)).forEach(play);
     if (this.#showsReports && news.length) notify(news.at(-1).text); // no video says why it sounded
   }
