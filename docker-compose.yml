@@ -16,7 +16,6 @@ x-export: &export
   volumes:
     - ${POLYPWATCH_WEIGHTS}:/weights:ro
     - models:/models
-    - backbones:/cache
 
 x-triton: &triton
   <<: *confined
@@ -99,7 +98,6 @@ services:
       - grafana:/var/lib/grafana
 
 volumes:
-  backbones:
   engines:
   grafana:
   models:

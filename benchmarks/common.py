@@ -3,8 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from polypwatch.contract import PIPELINE, Tensors
-from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import prepare
 from polypwatch_app.hosting.runtime import has_gpu
 from polypwatch_serving.cascade.local import run_pipeline
@@ -51,28 +49,15 @@ def in_turns(measures: Mapping[str, Measure], rounds: int = ROUNDS) -> dict[str,
     return dict(zip(measures, np.median(values, axis=0).tolist(), strict=True))
 
 
-def rate(work: Callable[[int], object], threads: int = 1) -> float:
+def rate(work: Callable[[int], object]) -> float:
     """Calls a second."""
     work(0)
+    count = 0
     start = time.monotonic()
-
-    def loop(_: int) -> int:
-        count = 0
-        while time.monotonic() - start < SECONDS:
-            count += 1
-            work(count)
-        return count
-
-    with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(loop, range(threads))) / (time.monotonic() - start)
-
-
-def served_rate(server: TritonServer, requests: Sequence[Tensors], callers: int) -> float:
-    with Connection(server.address, None) as client:
-        return rate(
-            lambda index: client.infer(PIPELINE, to_inputs(requests[index % len(requests)])),
-            callers,
-        )
+    while time.monotonic() - start < SECONDS:
+        count += 1
+        work(count)
+    return count / (time.monotonic() - start)
 
 
 @contextmanager

@@ -12,12 +12,13 @@ import cv2
 import numpy as np
 import psutil
 
+from benchmarks.footage import polyp_frames
 from polypwatch import Room, State, Track, View
 from polypwatch.contract import Array
 from polypwatch.picture.screen import Screen
 from polypwatch.wire import encode
 from polypwatch_app.hosting.runtime import serving_repository
-from polypwatch_app.media.demo_clip import CLEAN_UNTIL_S, RATE, clip_frame
+from polypwatch_app.media.demo_clip import RATE
 from polypwatch_app.media.overlay import draw_markers
 from polypwatch_serving.triton.server import TritonServer
 
@@ -95,13 +96,12 @@ def measure_recovery(server: TritonServer, frames: list[Array]) -> None:
 
 def main() -> None:
     cv2.setNumThreads(0)
-    there = [cv2.resize(clip_frame(CLEAN_UNTIL_S + n / RATE), (1920, 1080)) for n in range(RATE)]
-    there_and_back = there + there[-2:0:-1]
-    time_the_small_steps(there_and_back)
+    frames = polyp_frames((1920, 1080))
+    time_the_small_steps(frames)
     with serving_repository(None) as repository, TritonServer(repository) as server:
         for in_flight in (1, 2):
-            measure_delay(server.address, there_and_back, in_flight)
-        measure_recovery(server, there_and_back)
+            measure_delay(server.address, frames, in_flight)
+        measure_recovery(server, frames)
 
 
 if __name__ == "__main__":

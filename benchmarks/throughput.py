@@ -16,7 +16,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.common import REFERENCE, Measure, in_turns, polyp_requests, rate, serve, served_rate
+from benchmarks.caller import Callers
+from benchmarks.common import REFERENCE, SECONDS, Measure, in_turns, polyp_requests, rate, serve
 from polypwatch.contract import Array
 from polypwatch.transport import Connection
 from polypwatch_app.hosting.runtime import has_gpu, serving_repository
@@ -100,13 +101,14 @@ def main() -> None:
         with (
             serve(repository, lambda config: config.ClearField("dynamic_batching")) as unbatched,
             TritonServer(repository) as server,
+            Callers() as callers,
         ):
             for each in (unbatched, server):
                 check_answers(each, fastest)
             single, batched = (networks_alone(fastest, ours, images, batch) for batch in (1, BATCH))
             measures[ALONE] = max(single, batched, key=lambda measure: measure())
             for name, each in (("Served, without batching", unbatched), ("Served", server)):
-                measures[name] = partial(served_rate, each, requests, 2 * BATCH)
+                measures[name] = partial(callers.rate, each.address, requests, 2 * BATCH, SECONDS)
             rates = in_turns(measures)
     print("| | Frames a second | Times the papers' speed | Share of the networks' own speed |")
     papers = next(iter(rates.values()))

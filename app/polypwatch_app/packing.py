@@ -22,8 +22,8 @@ from polypwatch_training.data.check import refuse_shared_patients
 from polypwatch_training.data.manifest import Box, Frame, Manifest
 from polypwatch_training.data.outlines import bounds
 from polypwatch_training.data.pictures import load_picture
-from polypwatch_training.hub import download
-from polypwatch_training.recipe import Recipe, load_recipe, recipe_file
+from polypwatch_training.hub import save_backbones
+from polypwatch_training.recipe import load_recipe, recipe_file
 from polypwatch_training.scenes.bank import OVERSAMPLING
 
 _PACKAGES = polypwatch, polypwatch_serving, polypwatch_training, polypwatch_export, polypwatch_app
@@ -52,7 +52,7 @@ def pack(manifest: Manifest, recipe_name: str, out: Path, python: str | None) ->
         shutil.copyfile(recipe_file(recipe_name), draft / "recipe.toml")
         (draft / "train.sh").write_text(_SCRIPT, encoding="utf-8")
         (draft / "train.sh").chmod(0o755)
-        _add_backbones(recipe, draft / "backbones")
+        save_backbones(recipe, draft / "backbones")
         if python:
             _add_libraries(python, draft / "python")
         for package in _PACKAGES:
@@ -83,17 +83,6 @@ def _shrink(frame: Frame, longest_side: int, file: Path) -> Frame:
         group=file.stem if frame.is_own_group else frame.group,
         boxes=None if frame.boxes is None else tuple(boxes),
     )
-
-
-def _add_backbones(recipe: Recipe, folder: Path) -> None:
-    # The default gate may be kept, so its backbone is always needed.
-    networks = [*recipe.networks.values(), Recipe().gate]
-    if recipe.afp_net.teacher:
-        networks.append(recipe.afp_net.as_teacher)
-    for pretrained in {network.pretrained for network in networks} - {""}:
-        target = folder / pretrained.partition("@")[0] / "model.safetensors"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(download(pretrained), target)
 
 
 def _add_libraries(python: str, folder: Path) -> None:

@@ -1,7 +1,7 @@
 """The thin client of PolypWatch. Research software, not a medical device."""
 
 from polypwatch.client import AsyncClient, Client
-from polypwatch.contract import Status
+from polypwatch.contract import Priority, Status
 from polypwatch.errors import (
     BadInputError,
     DeadlineError,
@@ -30,6 +30,7 @@ __all__ = [
     "OverloadedError",
     "Polyp",
     "PolypWatchError",
+    "Priority",
     "Recording",
     "Rect",
     "Result",

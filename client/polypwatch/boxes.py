@@ -6,7 +6,8 @@ from polypwatch.contract import Array
 
 
 def areas(xyxy: Array) -> Array:
-    return np.asarray(np.prod(np.maximum(xyxy[..., 2:] - xyxy[..., :2], 0), axis=-1))
+    sides = np.maximum(xyxy[..., 2:] - xyxy[..., :2], 0)
+    return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 def centres(xyxy: Array) -> Array:

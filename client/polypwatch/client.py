@@ -9,8 +9,8 @@ from typing import Any, Self
 import tritonclient.grpc.aio as triton_aio
 from tritonclient.utils import InferenceServerException
 
-from polypwatch.contract import PIPELINE
-from polypwatch.errors import DeadlineError
+from polypwatch.contract import PIPELINE, Priority
+from polypwatch.errors import BadInputError, DeadlineError
 from polypwatch.frames import Frame, PixelFormat
 from polypwatch.picture.region import Rect
 from polypwatch.results import Result
@@ -38,6 +38,7 @@ class Client:
         server: `HOST:PORT`.
         timeout_s: How long to wait for each answer.
         tls: The files for TLS, if the server needs it.
+        priority: Whose frames go first on a busy server.
 
     Example:
         >>> with Client("localhost:8001") as client:
@@ -50,10 +51,13 @@ class Client:
         *,
         timeout_s: float = DEFAULT_TIMEOUT_S,
         tls: TLS | None = None,
+        priority: Priority = Priority.NORMAL,
     ) -> None:
         self._server = server
         self._timeout_s = timeout_s
         self._tls = tls
+        self._priority = priority
+        self._is_closed = False
         self._triton = Connection(server, tls)
         self._open_calls = ThreadPoolExecutor(256)
 
@@ -80,7 +84,8 @@ class Client:
 
     def send(self, request: Request) -> Result:
         """The half of `analyze` that waits for the server. It is internal to PolypWatch."""
-        call = (self._triton, request, self._timeout_s)
+        _check_open(self._is_closed)
+        call = (self._triton, request, self._timeout_s, self._priority)
         with _translated(self._server, self._tls):
             if self._timeout_s < _SHORTEST_CALL_S:
                 response = self._open_calls.submit(_infer, *call).result(self._timeout_s)
@@ -90,6 +95,7 @@ class Client:
 
     def is_ready(self) -> bool:
         """Whether the server can be reached and has the pipeline loaded."""
+        _check_open(self._is_closed)
         try:
             return bool(self._triton.is_model_ready(PIPELINE, client_timeout=self._timeout_s))
         except InferenceServerException:
@@ -97,6 +103,7 @@ class Client:
 
     def close(self) -> None:
         """Wait for open calls, and disconnect."""
+        self._is_closed = True
         self._open_calls.shutdown(cancel_futures=True)
         self._triton.close()
 
@@ -114,6 +121,7 @@ class AsyncClient:
         server: `HOST:PORT`.
         timeout_s: How long to wait for each answer.
         tls: The files for TLS, if the server needs it.
+        priority: Whose frames go first on a busy server.
 
     Example:
         >>> async with AsyncClient("localhost:8001") as client:
@@ -126,10 +134,13 @@ class AsyncClient:
         *,
         timeout_s: float = DEFAULT_TIMEOUT_S,
         tls: TLS | None = None,
+        priority: Priority = Priority.NORMAL,
     ) -> None:
         self._server = server
         self._timeout_s = timeout_s
         self._tls = tls
+        self._priority = priority
+        self._is_closed = False
         self._triton = triton_aio.InferenceServerClient(**channel_arguments(server, tls))
         self._open_calls: set[asyncio.Task[Any]] = set()
 
@@ -143,7 +154,8 @@ class AsyncClient:
     ) -> Result:
         """As `Client.analyze`. The frame is encoded off the event loop."""
         request = await asyncio.to_thread(prepare, frame, picture, force_detect, pixel_format)
-        call = asyncio.create_task(_infer(self._triton, request, self._timeout_s))
+        _check_open(self._is_closed)
+        call = asyncio.create_task(_infer(self._triton, request, self._timeout_s, self._priority))
         self._open_calls.add(call)
         call.add_done_callback(self._forget)
         await asyncio.wait([call], timeout=self._timeout_s)  # which never cancels it
@@ -155,6 +167,7 @@ class AsyncClient:
 
     async def is_ready(self) -> bool:
         """Whether the server can be reached and has the pipeline loaded."""
+        _check_open(self._is_closed)
         try:
             return bool(await self._triton.is_model_ready(PIPELINE, client_timeout=self._timeout_s))
         except InferenceServerException:
@@ -162,6 +175,7 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Wait a moment for open calls, and disconnect."""
+        self._is_closed = True
         if self._open_calls:
             await asyncio.wait(self._open_calls, timeout=_SHORTEST_CALL_S)
         await self._triton.close()
@@ -178,10 +192,16 @@ class AsyncClient:
             call.exception()  # or asyncio logs the failure of a call that nobody waits for
 
 
-def _infer(triton: Any, request: Request, timeout_s: float) -> Any:
+def _check_open(is_closed: bool) -> None:
+    if is_closed:
+        raise BadInputError("this client is closed")
+
+
+def _infer(triton: Any, request: Request, timeout_s: float, priority: Priority) -> Any:
     """The response from a blocking connection, or a coroutine for it from an asyncio one."""
     deadline_s = max(timeout_s, _SHORTEST_CALL_S)
-    return triton.infer(PIPELINE, to_inputs(request.tensors()), client_timeout=deadline_s)
+    inputs = to_inputs(request.tensors())
+    return triton.infer(PIPELINE, inputs, client_timeout=deadline_s, priority=int(priority))
 
 
 @contextmanager

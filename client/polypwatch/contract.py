@@ -1,7 +1,7 @@
 """What `polyp_pipeline` takes and gives. Client, server and Triton configs all derive from this."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
 from numpy.typing import NDArray
@@ -40,6 +40,23 @@ class Status(StrEnum):
     NO_POLYP = "no_polyp"
     """The detector ran, and found nothing."""
     POLYP = "polyp"
+
+
+class Priority(IntEnum):
+    """Triton's priority levels. A frame waits for no frame of a later level that is still queued.
+
+    Example:
+        >>> client = Client("gpu.example:8001", priority=Priority.BULK)
+    """
+
+    PROBE = 1
+    """The watchdog's, so that a busy server is not taken for dead."""
+    LIVE = 2
+    """A `Room`'s."""
+    NORMAL = 3
+    """That of a caller who names none."""
+    BULK = 4
+    """For recordings, which take what is left."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The gRPC side that both clients share: channel settings, tensors and error translation."""
 
+import http.client
 import os
 import re
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -12,10 +14,20 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from polypwatch import errors
 from polypwatch.contract import BAD_IMAGE, Tensors
 
+_PING_TIMEOUT_MS = 5000
 _CHANNEL_OPTIONS = [
     # gRPC's own backoff grows to two minutes, which a room cannot wait.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 5000),  # despite its name, the time to get connected
+    # A proxy or a firewall can drop a connection without a word. Pings find that out.
+    ("grpc.keepalive_time_ms", 2000),
+    ("grpc.keepalive_timeout_ms", _PING_TIMEOUT_MS),
+    ("grpc.http2.ping_timeout_ms", _PING_TIMEOUT_MS),
+    ("grpc.http2.max_pings_without_data", 0),
+    # These options replace tritonclient's own, which lift gRPC's limit of 4 MB.
+    ("grpc.max_send_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+    ("grpc.max_receive_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
     ("grpc.use_local_subchannel_pool", 1),
     # Frames are patient data: they go to the server, whatever http_proxy says.
     ("grpc.enable_http_proxy", 0),
@@ -57,6 +69,10 @@ def channel_arguments(server: str, tls: TLS | None) -> dict[str, Any]:
     """The arguments of tritonclient's `InferenceServerClient`, blocking or asyncio."""
     if "://" in server or not server.rpartition(":")[2].isdigit():
         raise errors.BadInputError(f"a server is HOST:PORT, such as localhost:8001, not {server!r}")
+    if not isinstance(tls, TLS | None):
+        raise errors.BadInputError(
+            f"tls takes a TLS, not {tls!r}: for a folder, write tls=TLS.from_folder(folder)"
+        )
     arguments: dict[str, Any] = {"url": server, "channel_args": _CHANNEL_OPTIONS}
     if tls:
         arguments |= {
@@ -104,13 +120,28 @@ def translate(
         return errors.DeadlineError(f"{server} did not answer in time")
     if code in ("UNAVAILABLE", "NOT_FOUND", "CANCELLED"):
         return errors.UnreachableError(
-            f"cannot reach PolypWatch at {server}: {_likely_cause(message, tls)}"
+            f"cannot reach PolypWatch at {server}: {_likely_cause(message, server, tls)}"
         )
     return errors.ServerError(f"{server} failed: {message}")
 
 
-def _likely_cause(message: str, tls: TLS | None) -> str:
+def _speaks_http(server: str) -> bool:
+    """Triton's HTTP port hangs up on gRPC just as a port with TLS does, so ask it in HTTP."""
+    try:
+        with closing(http.client.HTTPConnection(server, timeout=0.5)) as connection:
+            connection.request("GET", "/v2/health/live")
+            connection.getresponse()
+    except (OSError, http.client.HTTPException):
+        return False
+    return True
+
+
+def _likely_cause(message: str, server: str, tls: TLS | None) -> str:
     """A server that refuses a room only hangs up, so the likely cause follows from what we sent."""
+    if re.search("closed|reset by peer|HTTP|WRONG_VERSION", message, re.I) and _speaks_http(server):
+        return "that port speaks HTTP and not gRPC. The gRPC port is usually 8001"
+    if re.search("ping timeout|keepalive", message, re.IGNORECASE):
+        return "the connection went silent"
     if "last error: " not in message:
         return message
     detail = re.sub(r".*last error: \w+: (ipv[46]:\S+ )?", "", message)

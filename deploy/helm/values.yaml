@@ -12,6 +12,12 @@ weights:
   claim: ""
   folder: ""
 
+# The volume for TensorRT engines. On a cluster with one GPU node, ReadWriteOnce will do.
+engines:
+  accessMode: ReadWriteMany
+  storageClass: ""
+  size: 2Gi
+
 replicas:
   min: 2
   max: 4

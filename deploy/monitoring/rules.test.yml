@@ -23,6 +23,27 @@ tests:
       - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="PolypWatchRefusingFrames"}', value: 1}]}
       - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="PolypWatchStuck"}', value: 1}]}
 
+  - name: a GPU server with a full queue
+    interval: 30s
+    input_series:
+      - {series: 'up{job="polypwatch"}', values: 1x10}
+      - {series: 'nv_inference_request_success{model="polyp_pipeline"}', values: 0+3000x10}
+      - {series: 'nv_inference_request_failure{model="polyp_pipeline",reason="OTHER"}', values: 0+300x10}
+      - {series: 'nv_inference_queue_duration_us{model="detect"}', values: 0+375000000x10}
+      - {series: 'nv_inference_queue_duration_us{model="gate",gpu_uuid="a"}', values: 0+750000000x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="PolypWatchRefusingFrames"}', value: 1}]}
+      - {expr: 'polypwatch:queue_seconds', eval_time: 4m, exp_samples: [{labels: 'polypwatch:queue_seconds', value: 0.375}]}
+
+  - name: a certificate that has 45 days and two minutes left
+    interval: 30s
+    input_series:
+      - {series: 'up{job="polypwatch"}', values: 1x10}
+      - {series: polypwatch_certificate_expiry_timestamp_seconds, values: 3888120x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: []}
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="PolypWatchCertificateExpires"}', value: 1}]}
+
   - name: FSAD-Net stops 65% for an hour, then nearly everything
     interval: 1m
     input_series:

@@ -4,8 +4,8 @@ groups:
     rules:
       - record: polypwatch:queue_seconds  # a frame's mean wait in all queues; Kubernetes scales on it
         expr: |
-          sum without (model, version) (rate(nv_inference_queue_duration_us{model!="polyp_pipeline"}[1m])) / 1e6
-          / sum without (model, version) (rate(nv_inference_request_success{model="polyp_pipeline"}[1m]) > 0)
+          sum without (model, version, gpu_uuid) (rate(nv_inference_queue_duration_us{model!="polyp_pipeline"}[1m])) / 1e6
+          / sum without (model, version, gpu_uuid) (rate(nv_inference_request_success{model="polyp_pipeline"}[1m]) > 0)
 
       - record: polypwatch:gated_share
         expr: |
@@ -31,10 +31,18 @@ groups:
         annotations: {summary: Over 1% of frames spend more than 120 ms in the server.}
 
       - alert: PolypWatchRefusingFrames
-        expr: sum by (instance) (rate(nv_inference_request_failure{reason="REJECTED"}[1m])) > 1
+        # A wait that expires counts as REJECTED on its step, and a full queue as OTHER on the ensemble.
+        expr: |
+          sum by (instance) (rate(nv_inference_request_failure{reason="REJECTED"}[1m])) > 1
+          or sum by (instance) (rate(nv_inference_request_failure{model="polyp_pipeline",reason="OTHER"}[1m])) > 1
         for: 1m
         labels: {severity: warning}
         annotations: {summary: The server is overloaded and refuses frames.}
+
+      - alert: PolypWatchCertificateExpires
+        expr: polypwatch_certificate_expiry_timestamp_seconds - time() < 45 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "The server's certificate ends within 45 days. Run `polypwatch certs --renew`."}
 
       - alert: PolypWatchGateRejectsMost
         # Stopping most frames is FSAD-Net's job, so it is held to its own last day.

@@ -13,6 +13,7 @@ from polypwatch_serving.synthetic import Bump, render
 
 FP32_TOLERANCE = 2e-3
 FP16_TOLERANCE = 5e-2
+_BEST_POINTS = 16
 
 _POLYPS = (Bump(350, 270, 58), Bump(130, 340, 50), Bump(400, 110, 46), Bump(300, 330, 90))
 
@@ -68,6 +69,10 @@ def _error(output: str, actual: Array, expected: Array) -> float:
     """
     if actual.shape != expected.shape:
         return np.inf
+    if output in ("POINT_BOXES", "POINT_CLASSES"):
+        # Points with nearly equal scores may change places, so look for each of the best anywhere.
+        gaps = abs(expected[:, :_BEST_POINTS, None] - actual[:, None]).max(axis=3)
+        return float(gaps.min(axis=2).max())
     scale = expected.max() + 1e-6 if output == "POINT_SCORES" else np.maximum(abs(expected), 1)
     return float((abs(actual - expected) / scale).max())
 

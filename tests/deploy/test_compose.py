@@ -74,4 +74,4 @@ def test_the_dashboard_has_data_from_a_real_prometheus(server, client, tmp_path)
     ]
     with running(program("prometheus"), *options, log=tmp_path / "log"):
         wait_for(all_answered)
-        assert answered('polypwatch_frames_total{status="polyp"} > 0')
+        wait_for(lambda: answered('polypwatch_frames_total{status="polyp"} > 0'))

@@ -1,19 +1,23 @@
 """The container's entry point, with mutual TLS, on the embedded server."""
 
+import re
+import shutil
 import sys
 from types import SimpleNamespace
 
 import pytest
 import tritonclient.grpc as triton
+from cryptography import x509
 from tritonclient.utils import InferenceServerException
 
 from polypwatch import TLS, BadInputError, Client, ServerError, Status, UnreachableError
 from polypwatch.transport import channel_arguments
 from polypwatch_app.hosting.certificates import make_certificates
+from polypwatch_serving.files.certificates import expiry
 from polypwatch_serving.triton.endpoints import Endpoints
 from polypwatch_serving.triton.server import TritonServer
 from support.frames import frame
-from support.processes import free_port, polypwatch, run, running, stub, wait_for
+from support.processes import free_port, metric, polypwatch, run, running, stub, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +93,33 @@ def test_nothing_listens_beyond_loopback_without_tls_or_on_the_old_triton(reposi
         TritonServer(
             repository, Endpoints(host="0.0.0.0", tls=TLS.from_folder(certificates / "server"))
         )
+
+
+def test_a_renewed_room_is_served_by_a_server_that_is_not_renewed_yet(
+    container, certificates, tmp_path
+):
+    site = shutil.copytree(certificates, tmp_path / "site")
+    polypwatch("certs", site, "--renew")
+    for name in ("server", "rooms/room-1", "authority"):
+        old, new = (
+            x509.load_pem_x509_certificate((s / name / "cert.pem").read_bytes())
+            for s in (certificates, site)
+        )
+        assert (old == new) == (name == "authority") and list(old.extensions) == list(
+            new.extensions
+        )
+    assert analyze(container, TLS.from_folder(site / "rooms/room-1")).status == Status.POLYP
+    assert (
+        "nothing to renew" in polypwatch("certs", site, "--renew", "--room=new", check=False).stderr
+    )
+
+
+def test_the_metrics_carry_the_model_and_the_certificates_end(container, certificates):
+    port = int(re.search(r"metrics (\d+)", container.log.read_text())[1])
+    version = analyze(container, container.room).model_version
+    assert metric(port, f'polypwatch_model_info{{model_version="{version}"') == 1
+    ends = expiry(TLS.from_folder(certificates / "server")).timestamp()
+    assert metric(port, "polypwatch_certificate_expiry_timestamp_seconds") == pytest.approx(ends)
 
 
 def test_rooms_can_be_added_and_nothing_is_overwritten(tmp_path):

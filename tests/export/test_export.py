@@ -6,10 +6,10 @@ import pytest
 from polypwatch import BadInputError
 from polypwatch_export import repository as exporting
 from polypwatch_export.cache import is_current
-from polypwatch_export.configs import generate
+from polypwatch_export.configs import generate, stage_instances
 from polypwatch_export.parity import ExportError, check_parity
 from polypwatch_serving.weights.format import DEFAULT_WEIGHTS, WeightsInfo
-from polypwatch_training.recipe import Recipe
+from polypwatch_training.recipe import Recipe, load_recipe
 from polypwatch_training.store import load_network
 from support.processes import ROOT
 
@@ -21,8 +21,10 @@ def test_the_committed_configs_are_the_generated_ones():
         assert (ROOT / "model_repository" / name).read_text() == text, "run `make configs`"
 
 
-def test_the_default_weights_come_from_the_default_recipe_and_no_test_set():
-    assert Recipe.model_validate(INFO.recipe) == Recipe()
+def test_the_default_weights_come_from_their_recipe_and_no_test_set():
+    recipe = load_recipe("long-fine-tune", Recipe())
+    for name in ("afp_net", "fsad_net", "classifier"):
+        assert getattr(Recipe.model_validate(INFO.recipe), name) == getattr(recipe, name)
     assert "cvc-clinicdb" not in INFO.trained_on | INFO.calibrated_on
 
 
@@ -36,6 +38,21 @@ def test_parity_catches_a_graph_that_is_wrong_only_in_larger_batches(wrong):
 
     with pytest.raises(ExportError, match=r"OUT is off by .* at batch size 5"):
         check_parity("net", original, converted, 32, 1e-3)
+
+
+def test_parity_lets_tied_boxes_change_places_and_catches_a_shifted_one():
+    boxes = np.random.default_rng(0).random((1, 32, 4))
+
+    def detector(changed):
+        return lambda views: {"POINT_BOXES": changed.repeat(len(views), axis=0)}
+
+    assert check_parity("net", detector(boxes), detector(boxes[:, ::-1]), 32, 1e-3) == 0
+    with pytest.raises(ExportError, match="POINT_BOXES is off"):
+        check_parity("net", detector(boxes), detector(boxes + 0.01), 32, 1e-3)
+
+
+def test_the_stages_beside_a_gpu_follow_the_hosts_cores():
+    assert [stage_instances("preprocess", cores) for cores in (2, 16, 32, 256)] == [2, 6, 12, 16]
 
 
 def test_a_failed_export_leaves_the_previous_repository_whole(repository, tmp_path, monkeypatch):

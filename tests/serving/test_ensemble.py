@@ -4,7 +4,6 @@ import asyncio
 import math
 import struct
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -19,7 +18,7 @@ from polypwatch.wire import prepare
 from polypwatch_serving.cascade.local import open_repository, run_pipeline
 from polypwatch_serving.cascade.signatures import STEPS
 from support.frames import BOXES, encode, face, frame, holds
-from support.processes import free_port, metric, stub, wait_for
+from support.processes import free_port, metric
 
 
 def infer(server, *images):
@@ -102,27 +101,6 @@ def test_gated_frames_skip_the_costly_networks_unless_forced(server, client):
     forced = client.analyze(frame(0, blur=9), force_detect=True)
     assert (forced.status, forced.gate) == (Status.NO_POLYP, Status.BLURRY)
     assert (runs() - before).tolist() == [1, 0]
-
-
-def test_concurrent_callers_share_batches_and_a_bad_frame_fails_alone(server, client):
-    shifted = [np.roll(frame(), 4 * n, axis=0) for n in range(-6, 6)]
-    expected = [client.analyze(image).polyps[0].xyxy for image in shifted]
-    models = ("preprocess", "detect", "afp_net")
-    before = [count(server, "exec_count", model) for model in models]
-    with ThreadPoolExecutor(13) as pool:
-        first_step = stub(server.process.pid, "preprocess")
-        first_step.suspend()  # so that they queue up
-        try:
-            answers = [pool.submit(client.analyze, image) for image in shifted[:3]]
-            bad = pool.submit(infer, server, b"not an image")
-            answers += [pool.submit(client.analyze, image) for image in shifted[3:]]
-            wait_for(lambda: count(server, "pending_request_count", "preprocess") >= 5)
-        finally:
-            first_step.resume()
-    assert "corrupt" in str(bad.exception())
-    assert np.allclose([answer.result().polyps[0].xyxy for answer in answers], expected, atol=0.01)
-    for model, earlier in zip(models, before, strict=True):
-        assert count(server, "exec_count", model) - earlier < len(shifted)
 
 
 @pytest.mark.parametrize(

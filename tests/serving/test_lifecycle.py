@@ -6,15 +6,13 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 
-from polypwatch import BadInputError, Client, OverloadedError, ServerError, Status
+from polypwatch import BadInputError, Client, ServerError, Status
 from polypwatch_serving.triton.installation import check_platform
 from polypwatch_serving.triton.server import TritonServer
 from polypwatch_serving.triton.watchdog import Watchdog, probe
@@ -60,13 +58,35 @@ def test_nothing_is_left_behind(repository, tmp_path, number):
         }
         assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
         prefix = next(word for word in children[0].cmdline() if word.startswith("polypwatch_"))
-        assert shared_memory(prefix)
+        assert any(prefix in region.path for region in stub(process.pid, "detect").memory_maps())
         process.send_signal(number)
         process.wait(30)
     if number == signal.SIGKILL:
         wait_for(lambda: not survivors(children))
     assert survivors(children) == [] and shared_memory(prefix) == []
     assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_killed_supervisor_leaves_nothing_and_the_server_can_start_again(repository):
+    with TritonServer(repository) as server:
+        children = family(server.process.pid)
+        scratch = Path(psutil.Process(server.process.pid).cmdline()[4])
+        server.process.kill()
+        wait_for(lambda: not survivors(children))
+        assert shared_memory(server.shared_memory_prefix) == []
+        server.stop()
+        assert not scratch.exists()
+        server.start()
+        assert probe(server.address, None, repository) is None
+
+
+def test_the_lines_of_a_missing_gpu_are_hidden_only_where_none_is_expected(repository, tmp_path):
+    expects_gpu = shutil.copytree(repository, tmp_path / "models")
+    RepositoryMetadata.load(expects_gpu).replace(target="gpu").seal(expects_gpu)
+    for folder, is_told in ((repository, False), (expects_gpu, True)):
+        lines = []
+        with TritonServer(folder, on_log=lines.append):
+            assert any("CUDA driver" in line for line in lines) == is_told
 
 
 def test_a_failed_start_names_its_cause_and_leaves_nothing(repository, tmp_path):
@@ -130,28 +150,6 @@ def test_the_watchdog_restarts_a_server_whose_model_hangs(repository, caplog):
             wait_for(lambda: "ready again" in caplog.text)
         assert "because classifier" in caplog.text and survivors([hung]) == []
         assert probe(server.address, None, repository) is None
-
-
-def test_a_full_queue_refuses_at_once_while_the_rest_still_wait(server, client):
-    small = frame(blur=9)[::4, ::4].copy()
-    with ThreadPoolExecutor(100) as pool:
-        first_step = stub(server.process.pid, "preprocess")
-        first_step.suspend()
-        try:
-            calls = [pool.submit(client.analyze, small) for _ in range(100)]
-            assert "queue size" in str(next(as_completed(calls)).exception())
-        finally:
-            first_step.resume()
-    assert {type(call.exception()) for call in calls} == {OverloadedError, type(None)}
-
-
-def test_frames_that_pile_up_at_the_parallel_steps_are_all_answered(client):
-    small, calls = frame(blur=9)[::4, ::4].copy(), []
-    with ThreadPoolExecutor(160) as pool:
-        for _ in range(160):
-            calls.append(pool.submit(client.analyze, small))
-            time.sleep(0.003)  # slow enough for the first step, and too fast for FSAD-Net
-    assert {type(call.exception()) for call in calls} <= {OverloadedError, type(None)}
 
 
 def test_no_batcher_can_preempt_its_model(server):

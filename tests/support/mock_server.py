@@ -23,6 +23,7 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
             self.answer = client.infer(PIPELINE, to_inputs(prepare(frame()).tensors()))
         self.delay_s = delay_s
         self.calls = 0
+        self.priorities = []
         self.sleeps_at_call = None
         self.awake = threading.Event()
         self.awake.set()
@@ -35,6 +36,7 @@ class Replay(service_pb2_grpc.GRPCInferenceServiceServicer):
         self.awake.set()
 
     def ModelInfer(self, request, context):
+        self.priorities.append(request.parameters["priority"].uint64_param)
         self.calls += 1
         if self.calls == self.sleeps_at_call:
             self.awake.clear()

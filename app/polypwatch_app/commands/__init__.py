@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import polypwatch
-from polypwatch_app.commands import analyze, data, load, models, options, rooms, server
+from polypwatch_app.commands import analyze, data, doctor, load, models, options, rooms, server
 
 app = typer.Typer(
     help="Polyp detection and optical diagnosis. Research software, not a medical device.",
@@ -33,6 +33,6 @@ def _common_options(
     pass
 
 
-for module in (analyze, rooms, server, load, models):
+for module in (analyze, rooms, server, doctor, load, models):
     app.add_typer(module.app)
 app.add_typer(data.app, name="data")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from polypwatch import Client
+from polypwatch import Client, Priority
 from polypwatch.live.tracker import HOLD_OFF_MS
 from polypwatch_app.commands import options
 from polypwatch_serving.progress import console
@@ -57,7 +57,7 @@ def analyze(
     out.mkdir(parents=True, exist_ok=True)
     with (
         options.reach_server(server, weights, tls) as addresses,
-        Client(addresses.grpc, timeout_s=60, tls=tls) as client,
+        Client(addresses.grpc, timeout_s=60, tls=tls, priority=Priority.BULK) as client,
     ):
         failures = batch.analyze(client, found, out, settings)
     console.print(f"each frame is a line of {out / FRAMES_FILE}")

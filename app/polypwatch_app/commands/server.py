@@ -54,7 +54,8 @@ def export(
 
 @app.command(
     epilog=options.examples(
-        "polypwatch certs certs --server gpu.example --room room-1 --room room-2"
+        "polypwatch certs certs --server gpu.example --room room-1 --room room-2",
+        "polypwatch certs certs --renew",
     )
 )
 def certs(
@@ -66,9 +67,13 @@ def certs(
     room: Annotated[
         list[str] | None, Option(metavar="NAME", help="A room that needs a certificate.")
     ] = None,
+    renew: Annotated[
+        bool, Option("--renew", help="Issue the named certificates again, or else all of them.")
+    ] = False,
 ) -> None:
-    """Make a site's authority and certificates for mutual TLS, or add to them."""
-    from polypwatch_app.hosting.certificates import make_certificates
+    """Make a site's authority and certificates for mutual TLS, add to them, or renew them."""
+    from polypwatch_app.hosting.certificates import make_certificates, renew_certificates
 
-    for folder in make_certificates(out, server or [], room or []):
+    issue = renew_certificates if renew else make_certificates
+    for folder in issue(out, server or [], room or []):
         console.print(f"wrote {folder}")

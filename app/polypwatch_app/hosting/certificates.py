@@ -32,21 +32,14 @@ def make_certificates(site: Path, server_names: Sequence[str], rooms: Sequence[s
         raise BadInputError("name a --server, a --room, or both")
     wanted: dict[Path, list[x509.ExtensionType]] = {}
     if server_names:
-        # The watchdog calls the server on loopback, with the server's own certificate.
-        names = dict.fromkeys([*server_names, "localhost", "127.0.0.1"])
-        wanted[site / "server"] = [
-            x509.SubjectAlternativeName([_host(name) for name in names]),
-            x509.ExtendedKeyUsage(
-                [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-            ),
-        ]
+        wanted[site / "server"] = _server_extensions(server_names)
     for room in rooms:
         wanted[site / "rooms" / _checked(room)] = [
             x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
         ]
     for folder in wanted:
         if folder.exists():
-            raise BadInputError(f"{folder} exists. To renew it, move it away first")
+            raise BadInputError(f"{folder} exists. To renew it, add --renew")
 
     home = site / "authority"
     written = []
@@ -61,6 +54,39 @@ def make_certificates(site: Path, server_names: Sequence[str], rooms: Sequence[s
         identity = _issue(folder.name, extensions, CERTIFICATE_DAYS, authority)
         written.append(_save(folder, identity, authority.certificate))
     return written
+
+
+def renew_certificates(site: Path, server_names: Sequence[str], rooms: Sequence[str]) -> list[Path]:
+    """Replace the named certificates, or all, by new ones from the same authority.
+
+    The old ones stay valid until they end, so the rooms and the server can change in any order.
+    """
+    folders = [site / "server"] * bool(server_names) + [site / "rooms" / _checked(r) for r in rooms]
+    folders = folders or sorted([*site.glob("server"), *site.glob("rooms/[!.]*/")])
+    for folder in [site / "authority", *folders]:
+        if not (folder / "cert.pem").is_file():
+            raise BadInputError(f"{folder} holds no certificate, so there is nothing to renew")
+    authority = _load(site / "authority")
+    for folder in folders:
+        before = _certificate(folder)
+        extensions = [extension.value for extension in before.extensions]
+        if server_names and folder == site / "server":
+            extensions = _server_extensions(server_names)
+        _save(
+            folder,
+            _issue(folder.name, extensions, CERTIFICATE_DAYS, authority),
+            authority.certificate,
+        )
+    return folders
+
+
+def _server_extensions(names: Sequence[str]) -> list[x509.ExtensionType]:
+    # The watchdog calls the server on loopback, with the server's own certificate.
+    hosts = dict.fromkeys([*names, "localhost", "127.0.0.1"])
+    return [
+        x509.SubjectAlternativeName([_host(name) for name in hosts]),
+        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]),
+    ]
 
 
 def _checked(name: str) -> str:
@@ -110,11 +136,17 @@ def _save(folder: Path, identity: Identity, authority: x509.Certificate) -> Path
     return folder
 
 
+def _certificate(folder: Path) -> x509.Certificate:
+    try:
+        return x509.load_pem_x509_certificate((folder / "cert.pem").read_bytes())
+    except ValueError:
+        raise BadInputError(f"the certificate in {folder} is damaged") from None
+
+
 def _load(folder: Path) -> Identity:
     try:
         key = serialization.load_pem_private_key((folder / "key.pem").read_bytes(), None)
-        certificate = x509.load_pem_x509_certificate((folder / "cert.pem").read_bytes())
     except ValueError:
         raise BadInputError(f"the authority in {folder} is damaged") from None
     assert isinstance(key, Key)
-    return Identity(certificate, key)
+    return Identity(_certificate(folder), key)

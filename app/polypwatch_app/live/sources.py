@@ -3,9 +3,11 @@
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import av
+from av.container import InputContainer
 
 from polypwatch import BadInputError
 from polypwatch.contract import Array
@@ -15,6 +17,7 @@ from polypwatch_app.media.reading import VideoFile
 
 _TIMEOUTS_S = (5.0, 2.0)  # to open, and to read
 _LOW_DELAY = {"rtsp_transport": "tcp", "flags": "low_delay", "analyzeduration": "200000"}
+_UNDECODABLE_S = 15.0  # longer than an encoder waits between keyframes
 _BEHIND_S = 0.1
 _LONGEST_SKIP_S = 0.2
 
@@ -43,17 +46,32 @@ def _replay(room: RoomSpec, stop: threading.Event) -> Iterator[Array]:
 
 
 def _receive(room: RoomSpec) -> Iterator[Array]:
-    is_device = "://" not in room.source
     name = f"/dev/video{room.source}" if room.source.isdigit() else room.source
-    container_format = "v4l2" if is_device else None
+    container_format = "v4l2" if room.is_device else None
+    rate = f"{room.rate:g}" if room.rate else None
+    mode = {"video_size": room.size, "framerate": rate, "input_format": room.format}
+    options = _LOW_DELAY | {key: value for key, value in mode.items() if value}
     convert = Converter(room.deinterlace)
     pace = _Pace()
-    with av.open(name, "r", container_format, _LOW_DELAY, timeout=_TIMEOUTS_S) as source:
+    with av.open(name, "r", container_format, options, timeout=_TIMEOUTS_S) as source:
         if not source.streams.video:
             raise BadInputError("the source has no video")
-        for frame in source.decode(video=0):
+        for frame in _decode(source):
             if frame.pts is None or pace.is_current(frame.time):
                 yield convert(frame)
+
+
+def _decode(source: InputContainer) -> Iterator[av.VideoFrame]:
+    """Bad packets are normal in a live stream, as when it is joined between two keyframes."""
+    stream = source.streams.video[0]
+    decoded_s = time.monotonic()
+    for packet in source.demux(stream):
+        with suppress(av.InvalidDataError):
+            for frame in stream.decode(packet):
+                decoded_s = time.monotonic()
+                yield frame
+        if time.monotonic() - decoded_s > _UNDECODABLE_S:
+            raise BadInputError("the source sends video that cannot be decoded")
 
 
 class _Pace:

@@ -20,6 +20,7 @@ from polypwatch_app.live.suite import RoomSpec
 from polypwatch_app.live.summaries import summarise_track
 from polypwatch_app.live.video import Video
 
+_CLOSE_TIMEOUT_S = 3.0
 _RETRY_S = 0.5
 _SIGNAL_S = 0.9
 _RATE_WINDOW_S = 2.0
@@ -100,7 +101,7 @@ class Station:
     def close(self) -> None:
         self._stop.set()
         for thread in self._threads:
-            thread.join()
+            thread.join(_CLOSE_TIMEOUT_S)  # a stalled capture card ignores FFmpeg's timeout
 
     def _monitor(self) -> None:
         while not self._stop.wait(_MONITOR_INTERVAL_S):

@@ -1,8 +1,9 @@
 """The rooms to watch: one source, or a TOML file that lists a suite's."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, model_validator
 
 from polypwatch import BadInputError, Rect
 from polypwatch_serving.files.records import Record, read_toml, validate
@@ -15,12 +16,24 @@ class RoomSpec(Record):
     source: str = Field(min_length=1, coerce_numbers_to_str=True)
     picture: Rect | None = None
     deinterlace: bool = False
+    # A capture device's mode. Without it, the device keeps the last one that it was given.
+    size: str | None = Field(default=None, pattern=r"^[0-9]+x[0-9]+$")
+    rate: PositiveFloat | None = None
+    format: str | None = Field(default=None, pattern=r"^\w+$")
+
+    @property
+    def is_device(self) -> bool:
+        return self.source.isdigit() or self.source.startswith(("/dev/video", "/dev/v4l/"))
 
     @property
     def is_file(self) -> bool:
-        return not (
-            "://" in self.source or self.source.isdigit() or self.source.startswith("/dev/video")
-        )
+        return "://" not in self.source and not self.is_device
+
+    @model_validator(mode="after")
+    def _has_a_mode_only_as_a_device(self) -> Self:
+        if (self.size or self.rate or self.format) and not self.is_device:
+            raise ValueError("only a capture device has a size, a rate and a format")
+        return self
 
 
 class _Suite(Record):

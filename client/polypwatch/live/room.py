@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from polypwatch.client import DEFAULT_SERVER, Client
-from polypwatch.contract import Array
+from polypwatch.contract import Array, Priority
 from polypwatch.errors import BadInputError, OverloadedError, PolypWatchError
 from polypwatch.frames import Frame, PixelFormat, to_bgr
 from polypwatch.live.congestion import Congestion
@@ -77,7 +77,8 @@ class Room:
         self._picture = picture
         self._stale_s = stale_ms / 1000
         self._on_outcome = on_outcome
-        self._client = Client(server, timeout_s=max(_TIMEOUT_S, self._stale_s), tls=tls)
+        timeout_s = max(_TIMEOUT_S, self._stale_s)
+        self._client = Client(server, timeout_s=timeout_s, tls=tls, priority=Priority.LIVE)
         self._loop = FrameLoop(self._client, picture, hold_off_ms, stale_ms)
 
         # This lock guards all that follows, and its condition wakes the senders.
@@ -100,6 +101,8 @@ class Room:
         self._arrivals_s: deque[float] = deque(maxlen=1000)
         self._error: PolypWatchError | None = None
         self._trouble_s = -math.inf
+        self._late_by_s: float | None = None
+        """The delay of the last answer, if it was too late to use."""
         self._last_alerted_id = 0
 
         self._closed = threading.Event()
@@ -157,7 +160,7 @@ class Room:
                 result=fresh.result if fresh else None,
                 analysed_fps=recent / _RATE_WINDOW_S,
                 delay_ms=1000 * self._delay_s if fresh else None,
-                error=str(self._error) if self._error else screen.problem if screen else None,
+                error=self._problem(state),
                 frozen=is_working and screen is not None and screen.frozen_since_s is not None,
             )
 
@@ -208,6 +211,18 @@ class Room:
         had_trouble = now_s - self._trouble_s < _SILENCE_S
         return State.DEGRADED if is_slow or had_trouble else State.LIVE
 
+    def _problem(self, state: State) -> str | None:
+        if self._error:
+            return str(self._error)
+        if state == State.UNAVAILABLE and self._late_by_s:
+            return (
+                f"answers come too late: the last took {1000 * self._late_by_s:.0f} ms, and the "
+                f"limit is {1000 * self._stale_s:.0f} ms. The server or the network is overloaded"
+            )
+        if state == State.UNAVAILABLE and self._newest:
+            return "the server has stopped answering"
+        return self._newest.capture.screen.problem if self._newest else None
+
     def _keep_sending(self) -> None:
         """Each sender has one frame in flight at a time, and backs off while calls fail."""
         backoff_s = 0.0
@@ -252,6 +267,7 @@ class Room:
             now_s = self._end_flight(captured_s)
             self._error = None
             is_stale = now_s - captured_s > self._stale_s
+            self._late_by_s = now_s - captured_s if is_stale else None
             if is_stale:
                 self._trouble_s = now_s
             # The tracker takes answers in order, so one that was overtaken is of no use.

@@ -23,7 +23,7 @@ spec:
             {{- if .Values.weights.claim }}
             - {{ printf "--weights=/weights/%s" .Values.weights.folder | quote }}
             {{- end }}
-          env: [{name: HOME, value: /tmp}, {name: HF_HOME, value: /tmp/huggingface}]
+          env: [{name: HOME, value: /tmp}]
           {{- include "polypwatch.confined" . | nindent 10 }}
           volumeMounts:
             - {name: models, mountPath: /models}
@@ -56,13 +56,26 @@ spec:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: models, emptyDir: {}}
-        - {name: engines, emptyDir: {}}
+        - {name: engines, persistentVolumeClaim: {claimName: {{ .Release.Name }}-engines}}
         - {name: tmp, emptyDir: {}}
         - {name: shm, emptyDir: {medium: Memory, sizeLimit: 2Gi}}
         - {name: tls, secret: {secretName: {{ .Values.tlsSecret | quote }}}}
         {{- if .Values.weights.claim }}
         - {name: weights, persistentVolumeClaim: {claimName: {{ .Values.weights.claim | quote }}, readOnly: true}}
         {{- end }}
+---
+# TensorRT engines take minutes to build, so the servers share them and keep them.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ .Release.Name }}-engines
+spec:
+  accessModes: [{{ .Values.engines.accessMode }}]
+  {{- with .Values.engines.storageClass }}
+  storageClassName: {{ . | quote }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ .Values.engines.size }}}
 ---
 # Headless, so that the balancer sees each ready server.
 apiVersion: v1

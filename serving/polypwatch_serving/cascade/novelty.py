@@ -53,9 +53,11 @@ def white_light_signs(crop: Array) -> Array:
     """
     pixels = cv2.resize(crop, (28, 28), interpolation=cv2.INTER_AREA).reshape(-1, 3)
     blue, green, red = np.log(pixels.T + 8.0)
-    covariance = np.cov(red - green, green - blue) + 1e-5 * np.eye(2)
-    correlation = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
-    return np.array([np.mean(red - green), correlation], np.float32)
+    tints = np.array([red - green, green - blue])
+    means = tints.mean(axis=1, keepdims=True)
+    covariance = (tints - means) @ (tints - means).T / (len(pixels) - 1)
+    correlation = covariance[0, 1] / np.sqrt((covariance.diagonal() + 1e-5).prod())
+    return np.array([means[0, 0], correlation], np.float32)
 
 
 class IlluminationScore(NamedTuple):

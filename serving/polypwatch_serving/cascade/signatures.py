@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from tritonclient.utils import triton_to_np_dtype
@@ -19,6 +20,8 @@ VIEWS: dict[NetworkName, str] = {
 """The name of each network's one input: uint8 BGR, `[batch, size, size, 3]`."""
 STEPS = ("preprocess", "gate", "fsad_net", "detect", "classify")
 """The ensemble's steps. `detect` calls `afp_net`, and `classify` calls `classifier`, by BLS."""
+MAX_CANDIDATES = 128
+"""Only so many of the detector's best points leave its graph. A polyp has a few dozen."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,22 @@ class Signature:
     outputs: tuple[Tensor, ...]
 
 
+_numpy_type = cache(triton_to_np_dtype)
+
+
 def signatures(info: WeightsInfo) -> dict[str, Signature]:
     """The signature of each model, by its name. A tensor has one name throughout."""
     classes = len(info.classes)
+    candidates = min(info.points, MAX_CANDIDATES)
     known = [
         *contract.INPUTS,
         *contract.outputs(classes),
         *(Tensor(VIEWS[name], "UINT8", (size, size, 3)) for name, size in info.sizes.items()),
         Tensor("SIZE", "INT32", (2,)),
         Tensor("OUTSIDE_SCORE", "FP32", (1,)),
-        Tensor("POINT_BOXES", "FP32", (info.points, 4)),
-        Tensor("POINT_SCORES", "FP32", (info.points,)),
-        Tensor("POINT_CLASSES", "FP32", (info.points, classes)),
+        Tensor("POINT_BOXES", "FP32", (candidates, 4)),
+        Tensor("POINT_SCORES", "FP32", (candidates,)),
+        Tensor("POINT_CLASSES", "FP32", (candidates, classes)),
         Tensor("VOTES", "FP32", (MAX_POLYPS, classes)),
         Tensor("FEATURES", "FP32", (info.features,)),
     ]
@@ -65,7 +72,7 @@ def signatures(info: WeightsInfo) -> dict[str, Signature]:
         ),
         "afp_net": signature("DETECTOR_VIEW", f"POINT_BOXES POINT_SCORES {point_classes}"),
         "classify": signature(
-            f"IMAGE STATUS COUNT BOXES {votes}",
+            f"IMAGE COUNT BOXES {votes}",
             "PROBABILITIES ENTROPY ALEATORIC NOVELTY ACCEPTED EMBEDDINGS CLASSES MODEL_VERSION",
         ),
     }
@@ -80,6 +87,6 @@ def batch_size(tensors: Tensors) -> int:
 
 def zeros(tensors: Iterable[Tensor], batch: int) -> Tensors:
     return {
-        tensor.name: np.zeros((batch, *tensor.dims), triton_to_np_dtype(tensor.datatype))
+        tensor.name: np.zeros((batch, *tensor.dims), _numpy_type(tensor.datatype))
         for tensor in tensors
     }

@@ -13,15 +13,14 @@ from safetensors.numpy import load_file
 
 from polypwatch.contract import Array, Status, Tensors
 from polypwatch.errors import BadInputError
-from polypwatch_serving.cascade import gates
-from polypwatch_serving.cascade.blur import sharpness
+from polypwatch_serving.cascade import blur, gates
 from polypwatch_serving.cascade.embedding import Embedder
 from polypwatch_serving.cascade.novelty import Novelty
 from polypwatch_serving.cascade.signatures import VIEWS, batch_size, signatures, zeros
 from polypwatch_serving.cascade.suppression import suppress
 from polypwatch_serving.cascade.uncertainty import Evidence, SampledHead, diagnose
-from polypwatch_serving.cascade.views import frame_view, polyp_view
-from polypwatch_serving.files.decoding import check_bytes, decode
+from polypwatch_serving.cascade.views import CONTEXT, frame_view, polyp_view
+from polypwatch_serving.files.decoding import EncodedImage, check_bytes
 from polypwatch_serving.weights.format import NetworkName, WeightsInfo
 
 RunNetwork = Callable[[NetworkName, Array], Tensors]
@@ -61,18 +60,22 @@ class Stages:
     def preprocess(self, batch: Tensors) -> Tensors:
         """Decode, measure the blur, and make each network's view."""
         out = self._blank("preprocess", batch)
+        sizes = {VIEWS[name]: self.info.sizes[name] for name in ("gate", "fsad_net", "afp_net")}
+        sides = {blur.SIZE, *sizes.values()}
         for row, (data,) in enumerate(batch["IMAGE"]):
             try:
                 check_bytes(len(data))
-                image = decode(data)
+                encoded = EncodedImage(data)
+                image, size = encoded.decode(may_shrink_by=encoded.shorter_side / max(sides))
             except BadInputError as error:
                 if len(batch["IMAGE"]) == 1:
                     raise
                 raise BadInputError(f"row {row} of the request: {error}") from None
-            out["SIZE"][row] = image.shape[1], image.shape[0]
-            out["SHARPNESS"][row] = sharpness(image)
-            for network in ("gate", "fsad_net", "afp_net"):
-                out[VIEWS[network]][row] = frame_view(image, self.info.sizes[network])
+            views = {side: frame_view(image, side) for side in sides}
+            out["SIZE"][row] = size
+            out["SHARPNESS"][row] = blur.sharpness(views[blur.SIZE])
+            for name, side in sizes.items():
+                out[name][row] = views[side]
         return out
 
     def detect(self, batch: Tensors) -> Tensors:
@@ -104,7 +107,8 @@ class Stages:
             count = len(found.scores)
             out["COUNT"][row] = count
             out["STATUS"][row] = (Status.POLYP if count else Status.NO_POLYP).encode()
-            out["BOXES"][row, :count] = found.xyxy * np.tile(batch["SIZE"][row], 2)
+            width, height = batch["SIZE"][row]
+            out["BOXES"][row, :count] = found.xyxy * (width, height, width, height)
             out["SCORES"][row, :count] = found.scores
             if self.info.one_stage:
                 out["VOTES"][row, :count] = found.votes
@@ -116,6 +120,8 @@ class Stages:
         out["CLASSES"][:] = [name.encode() for name in self.info.classes]
         out["MODEL_VERSION"][:] = self.version.encode()
         counts = batch["COUNT"][:, 0]
+        if not counts.any():
+            return out
         slots = [(row, index) for row, count in enumerate(counts) for index in range(count)]
         if self.info.one_stage:
             evidence = [evidence_from_votes(batch["VOTES"][slot]) for slot in slots]
@@ -137,8 +143,11 @@ class Stages:
 
     def crops(self, encoded: bytes, xyxy: Array) -> list[Array]:
         """The classifier's view of each of the `[n, 4]` boxes in an encoded image."""
-        image = decode(encoded)
-        return [polyp_view(image, box, self.info.sizes["classifier"]) for box in xyxy]
+        side = self.info.sizes["classifier"]
+        narrowest = (1 + 2 * CONTEXT) * (xyxy[:, 2:] - xyxy[:, :2]).min()
+        image, (width, height) = EncodedImage(encoded).decode(may_shrink_by=narrowest / side)
+        scale = [image.shape[1] / width, image.shape[0] / height] * 2
+        return [polyp_view(image, box, side) for box in xyxy * scale]
 
     def examine(self, crops: list[Array]) -> list[Evidence]:
         """All that the classifier makes of each crop, before calibration."""

@@ -18,6 +18,7 @@ from polypwatch.errors import BadInputError
 from polypwatch_serving.cascade.signatures import VIEWS, batch_size, signatures, zeros
 from polypwatch_serving.cascade.stages import Stages
 from polypwatch_serving.runtimes.networks import open_graph
+from polypwatch_serving.triton.metrics import Tally, publish_facts
 from polypwatch_serving.weights.format import NetworkName
 from polypwatch_serving.weights.repository import (
     MAX_BATCH,
@@ -110,22 +111,34 @@ class Preprocess(Stage):
     joins_requests = False  # a bad image fails its own request alone
 
 
-class Classify(Stage):
-    """The last step sees every frame's outcome, so it keeps the metrics."""
+class Detect(Stage):
+    """It decides each frame's status, so it counts the frames."""
 
     def load(self) -> Function:
+        detect = super().load()
+        self._facts = publish_facts(self.metadata.model_version)
+        frames = Tally("polypwatch_frames_total", "Frames answered", "status", Status)
+
+        def counted(batch: Tensors) -> Tensors:
+            out = detect(batch)
+            frames.add(status.decode() for status in out["STATUS"].flat)
+            return out
+
+        return counted
+
+
+class Classify(Stage):
+    def load(self) -> Function:
         classify = super().load()
-        frames = _Counter("polypwatch_frames_total", "Frames answered", "status", list(Status))
         outcomes = ["accepted", "abstained"]
-        polyps = _Counter("polypwatch_diagnoses_total", "Polyps classified", "outcome", outcomes)
+        polyps = Tally("polypwatch_diagnoses_total", "Polyps classified", "outcome", outcomes)
 
         def counted(batch: Tensors) -> Tensors:
             out = classify(batch)
-            for status, count in zip(*np.unique(batch["STATUS"], return_counts=True), strict=True):
-                frames.add(status.decode(), count)
-            accepted = out["ACCEPTED"].sum()
-            polyps.add("accepted", accepted)
-            polyps.add("abstained", batch["COUNT"].sum() - accepted)
+            found = int(batch["COUNT"].sum())
+            if found:
+                accepted = np.count_nonzero(out["ACCEPTED"])
+                polyps.add({"accepted": accepted, "abstained": found - accepted})
             return out
 
         return counted
@@ -140,16 +153,6 @@ class Onnx(Model):
         graph = graph_file(self.repository, self.name)
         network = open_graph(graph, self.metadata.target, self.gpu, int(threads))
         return lambda batch: network(*batch.values())
-
-
-class _Counter:
-    def __init__(self, name: str, description: str, label: str, values: Sequence[str]) -> None:
-        self._family = triton.MetricFamily(name, description, triton.MetricFamily.COUNTER)
-        self._metrics = {str(v): self._family.Metric({label: str(v)}) for v in values}
-
-    def add(self, value: str, count: int) -> None:
-        if count:  # each update is a round trip
-            self._metrics[value].increment(float(count))
 
 
 def _join(parts: Sequence[Tensors]) -> Tensors:

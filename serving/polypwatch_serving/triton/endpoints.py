@@ -8,10 +8,22 @@ from typing import Self
 
 from polypwatch import TLS
 from polypwatch.errors import BadInputError, ServerError
+from polypwatch_serving.files.certificates import expiry
 
 LOOPBACK = "127.0.0.1"
 # Rooms need health and inference alone.
 _RESTRICTED = "model-config,shared-memory,model-repository,statistics,trace,logging"
+# Rooms ping to find a silent connection, which Triton would by default punish by hanging up. It
+# pings too, to be rid of the connections of rooms that were switched off.
+_KEEPALIVE = (
+    "--grpc-http2-max-ping-strikes=0",
+    "--grpc-keepalive-time=60000",
+    "--grpc-keepalive-timeout=20000",
+    "--grpc-keepalive-permit-without-calls=true",
+    "--grpc-http2-max-pings-without-data=0",
+)
+EXPIRY_VARIABLE = "POLYPWATCH_CERTIFICATE_EXPIRY"
+"""Tells the Python stages when the certificate ends, in seconds since 1970, for their metrics."""
 
 
 def is_loopback(host: str) -> bool:
@@ -61,6 +73,9 @@ class Endpoints:
                 ports[name] = held.getsockname()[1]
         return replace(self, **ports)
 
+    def environment(self) -> dict[str, str]:
+        return {EXPIRY_VARIABLE: str(expiry(self.tls).timestamp())} if self.tls else {}
+
     def flags(self, admin_key: str) -> list[str]:
         """Triton's arguments. With TLS, all but health and inference needs `admin_key`."""
         flags = [
@@ -70,6 +85,7 @@ class Endpoints:
             f"--http-port={self.http_port}",
             f"--metrics-address={self.host}",
             f"--metrics-port={self.metrics_port}",
+            *_KEEPALIVE,
         ]
         if self.tls:
             flags += [

@@ -14,6 +14,21 @@ import numpy as np
 from polypwatch.errors import ServerError
 
 CONTAINER_BINARY = Path("/opt/tritonserver/bin/tritonserver")
+_CONTAINER_FLAGS = (
+    # Or each network has a pool of threads that spins, and the four slow each other down.
+    "--backend-config=onnxruntime,enable-global-threadpool=1",
+    # Without a pool on the GPU, tensors between steps go to pinned memory. Otherwise each Python
+    # stage would copy them itself, request by request, on a stream that waits for the networks.
+    "--cuda-memory-pool-byte-size=0:0",
+)
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand a frame's memory back to the system, and fault it in again for the next.
+    # Triton also makes thousands of small allocations for a frame, which the thread caches serve.
+    "GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=8388608:glibc.malloc.trim_threshold=16777216"
+    ":glibc.malloc.tcache_count=512",
+}
 
 
 class Installation(NamedTuple):
@@ -57,9 +72,9 @@ def check_platform() -> None:
 def prepare(scratch: Path) -> Installation:
     """The container's own Triton, or else the wheel's, with its backends laid out in `scratch`."""
     check_platform()
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | _ENVIRONMENT
     if in_container():
-        return Installation([str(CONTAINER_BINARY)], environment)
+        return Installation([str(CONTAINER_BINARY), *_CONTAINER_FLAGS], environment)
 
     home = _wheel() / "tritonserver"
     backends = scratch / "backends"

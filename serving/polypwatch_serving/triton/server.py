@@ -16,13 +16,13 @@ from polypwatch import Client
 from polypwatch.errors import ServerError
 from polypwatch_serving.triton import installation, supervisor
 from polypwatch_serving.triton.endpoints import Endpoints, is_loopback
-from polypwatch_serving.weights.repository import check_networks
+from polypwatch_serving.weights.repository import RepositoryMetadata, check_networks
 
 START_TIMEOUT_S = 600
 _CAUSE = re.compile(r"failed to (load|start)|error:|error while|Error:")
-_HARMLESS = re.compile(
-    r"CUDA driver|pinned memory|GPU metrics|CudaDriverHelper|DCGM|NVML|Exit timeout", re.I
-)
+_HARMLESS = re.compile(r"Exit timeout")
+# With a GPU, these lines are how Triton reports a driver that is too old.
+_NO_GPU = re.compile(r"CUDA driver|pinned memory|GPU metrics|CudaDriverHelper|DCGM|NVML", re.I)
 
 
 class TritonServer:
@@ -57,8 +57,10 @@ class TritonServer:
         """Returns once the pipeline is ready. A later start uses the same ports."""
         installation.check_platform()
         check_networks(self.repository)
+        self._expects_gpu = RepositoryMetadata.load(self.repository).target == "gpu"
         self.endpoints = self.endpoints.checked()
-        scratch = Path(tempfile.mkdtemp(prefix="polypwatch_"))
+        environment = self.endpoints.environment()
+        scratch = self._scratch = Path(tempfile.mkdtemp(prefix="polypwatch_"))
         self.shared_memory_prefix = f"{scratch.name}_"
         triton = installation.prepare(scratch)
         command = [
@@ -87,7 +89,7 @@ class TritonServer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=triton.environment,
+            env=triton.environment | environment,
             errors="replace",
             start_new_session=True,
         )
@@ -98,18 +100,26 @@ class TritonServer:
         except BaseException:
             self.stop()
             raise
+        # The processes have their regions open by now. Without names, these end with them, however
+        # they are killed.
+        supervisor.unlink_shared_memory(self.shared_memory_prefix)
 
     def stop(self) -> None:
         if self.process and self.process.stdin:
             self.process.stdin.close()
             self.process.wait()
+            # The supervisor has done this, unless it was killed.
+            supervisor.clean_up(self.shared_memory_prefix, str(self._scratch))
             self._reader.join(timeout=2)
 
     def _read_log(self, process: subprocess.Popen[str]) -> None:
         assert process.stdout
         with process.stdout as lines:
             for line in map(str.rstrip, lines):
-                if line and not _HARMLESS.search(line):
+                is_hidden = _HARMLESS.search(line) or (
+                    _NO_GPU.search(line) and not self._expects_gpu
+                )
+                if line and not is_hidden:
                     self._on_log(line)
                     if _CAUSE.search(line):
                         self._causes.append(line)

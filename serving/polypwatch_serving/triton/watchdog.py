@@ -8,7 +8,7 @@ from typing import Self
 from tritonclient.utils import InferenceServerException
 
 from polypwatch import TLS, PolypWatchError
-from polypwatch.contract import PIPELINE
+from polypwatch.contract import PIPELINE, Priority
 from polypwatch.transport import Connection, to_inputs
 from polypwatch.wire import blank_request
 from polypwatch_serving.cascade.signatures import signatures, zeros
@@ -17,7 +17,6 @@ from polypwatch_serving.weights.repository import RepositoryMetadata
 
 INTERVAL_S = 5.0
 TIMEOUT_S = 15.0
-_PRIORITY = 1  # ahead of every room
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +35,9 @@ def probe(
         for model, tensors in requests.items():
             try:
                 inputs = to_inputs(tensors)
-                connection.infer(model, inputs, priority=_PRIORITY, client_timeout=timeout_s)
+                connection.infer(
+                    model, inputs, priority=int(Priority.PROBE), client_timeout=timeout_s
+                )
             except InferenceServerException as error:
                 return f"{model}: {error.message()}"
     return None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from polypwatch_serving.cascade.signatures import MAX_CANDIDATES
 from polypwatch_training.afp_net.assignment import STRIDES_PER_BOX, Grid, decode, make_grid
 from polypwatch_training.backbones import Backbone
 from polypwatch_training.recipe import DetectorRecipe
@@ -145,9 +146,15 @@ class AfpNet(nn.Module):
         """From uint8 BGR `[batch, size, size, 3]`.
 
         Returns:
-            Boxes `[batch, points, 4]` in shares of the image, and scores `[batch, points]`. A
-            one-stage detector adds class probabilities `[batch, points, classes]`.
+            For the best points, by falling score: boxes `[batch, candidates, 4]` in shares of the
+            image, and scores `[batch, candidates]`. A one-stage detector adds class probabilities
+            `[batch, candidates, classes]`.
         """
         logits, offsets, class_logits = self.predict(images)
-        found = decode(offsets, self.grid), logits.sigmoid()
-        return (*found, class_logits.softmax(dim=2)) if self.one_stage else found
+        best_logits, best = logits.topk(min(MAX_CANDIDATES, logits.shape[1]))
+
+        def of_best(values: Tensor) -> Tensor:
+            return values.gather(1, best[..., None].expand(-1, -1, values.shape[2]))
+
+        found = of_best(decode(offsets, self.grid)), best_logits.sigmoid()
+        return (*found, of_best(class_logits).softmax(dim=2)) if self.one_stage else found
