@@ -7,6 +7,7 @@ number over the rate that a bare caller gets from the same server.
 """
 
 import asyncio
+import io
 import itertools
 import subprocess
 import sys
@@ -134,9 +135,12 @@ class Interfaces:
         for still in stills:
             (folder / "site/labels" / f"{still.stem}.txt").write_text("0 0.7 0.6 0.15 0.2\n")
         taken_s = run("data", "import", "yolo", folder / "site", "--out", folder / "m.json")
-        return Timing(
-            taken_s, timed(lambda: [(s.read_bytes(), Image.open(s).close()) for s in stills])
-        )
+
+        def read_headers() -> None:
+            for still in stills:
+                Image.open(io.BytesIO(still.read_bytes())).close()
+
+        return Timing(taken_s, timed(read_headers))
 
     def evaluate(self, count: int, folder: Path) -> Timing:
         box = Box(xyxy=(460, 270, 570, 400), label="neoplastic")

@@ -80,7 +80,7 @@ def cpu_seconds(server: psutil.Process) -> Counter[str]:
         instance = re.search(r" (\w+)_\d+_\d+( |$)", " ".join(process.cmdline()))
         name = instance[1] if instance else "Triton"
         name = STAND_INS if name in NETWORKS else name
-        seconds[name] += sum(process.cpu_times()[:2])  # type: ignore[assignment]
+        seconds[name] += sum(process.cpu_times()[:2])
     return seconds
 
 

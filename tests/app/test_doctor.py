@@ -1,5 +1,4 @@
 import shutil
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -8,21 +7,13 @@ from polypwatch import TLS
 from polypwatch_app import doctor
 from polypwatch_app.hosting import certificates
 from polypwatch_app.live.suite import RoomSpec
-from polypwatch_app.media.writing import VideoWriter
 from polypwatch_serving.weights.format import DEFAULT_WEIGHTS, WeightsInfo, model_version
-from support.frames import frame
+from support.frames import frame, write_video
 from support.processes import free_port, polypwatch
 
 
-def video(path, frames):
-    with VideoWriter(path, Fraction(25)) as writer:
-        for index, image in enumerate(frames):
-            writer.write(image, index / 25)
-    return path
-
-
 def test_a_sound_room_passes_every_check(server, tmp_path):
-    clip = video(tmp_path / "clip.mp4", [np.roll(frame(), 9 * n, axis=0) for n in range(6)])
+    clip = write_video(tmp_path / "clip.mp4", [np.roll(frame(), 9 * n, axis=0) for n in range(6)])
     done = polypwatch("doctor", clip, "--server", server.address, "--weights", DEFAULT_WEIGHTS)
     passed = [line[8:].partition(":")[0] for line in done.stdout.splitlines() if line[:2] == "ok"]
     assert [subject for subject in passed if subject != "delay"] == [
@@ -32,7 +23,7 @@ def test_a_sound_room_passes_every_check(server, tmp_path):
 
 
 def test_each_failure_says_what_to_do_and_the_rest_is_still_checked(tmp_path):
-    black = video(tmp_path / "black.mp4", [0 * frame()] * 3)
+    black = write_video(tmp_path / "black.mp4", [0 * frame()] * 3)
     done = polypwatch("doctor", black, "--server", f"127.0.0.1:{free_port()}", check=False)
     assert done.returncode == 1
     for text in (
@@ -70,7 +61,7 @@ def test_a_slow_server_is_a_warning():
 
 
 def test_a_frozen_picture_and_a_dead_stream_are_named(tmp_path):
-    frozen = RoomSpec(name="A", source=str(video(tmp_path / "frozen.mp4", [frame()] * 25)))
+    frozen = RoomSpec(name="A", source=str(write_video(tmp_path / "frozen.mp4", [frame()] * 25)))
     assert list(doctor.check_source(frozen))[-1].text == "it does not move"
     (dead,) = doctor.check_source(RoomSpec(name="B", source=f"rtsp://127.0.0.1:{free_port()}/"))
     assert dead.outcome == "FAILED" and "refused" in dead.text

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +22,7 @@ _BEHIND_S = 0.1
 _LONGEST_SKIP_S = 0.2
 
 
-def live_frames(room: RoomSpec, stop: threading.Event) -> Iterator[Array]:
+def live_frames(room: RoomSpec, stop: threading.Event) -> Generator[Array, None, None]:
     """Until the source ends. Errors never quote the source, whose URL may hold a password."""
     try:
         yield from _replay(room, stop) if room.is_file else _receive(room)
