@@ -277,7 +277,7 @@ def test_a_colour_that_the_label_map_lacks_is_refused(folder):
 
 
 def test_roboflows_masks(folder):
-    table = "Pixel Value, Class\n0, background\n1, adenoma\n2, polyp"
+    table = "Pixel Value, Class\n0, _background_\n1, adenoma\n2, polyp"
     fill(folder, {"a.jpg": IMAGE, "a_mask.png": painted(1, 2)[..., 0], "_classes.csv": table})
     assert folder.boxes("masks") == [[(40, 20, 80, 80, "adenoma"), (80, 20, 120, 80, None)]]
 

@@ -61,6 +61,8 @@ def load_versioned(kind: type[Model], path: Path, version: int) -> Model:
     found = content.get("format_version") if isinstance(content, dict) else None
     if found is None:
         raise BadInputError(f"{path} is not a PolypWatch file: it has no format_version")
+    if not isinstance(found, int | float):
+        raise BadInputError(f"{path}: format_version is a number, not {found!r}")
     if found not in range(1, version + 1):
         raise BadInputError(
             f"{path} has format version {found!r}, and this release reads up to {version}: "

@@ -21,7 +21,7 @@ Quality = Literal["clear", "feces", "water", "blur", "outside"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 QUALITIES: tuple[Quality, ...] = get_args(Quality)
 
-_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202c\u2060\ufeff"
+_INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202c\u2060\ufeff"
 _DASHES = "\u2010\u2011\u2012\u2013\u2014\u2212"
 _LOOK_ALIKES = str.maketrans(_DASHES, "-" * len(_DASHES), _INVISIBLE)
 
@@ -61,7 +61,7 @@ class Frame(Record):
     @property
     def patient(self) -> str:
         """The group's name, which is the same in every source however its id was typed."""
-        return tidy(self.group).casefold()
+        return tidy(unicodedata.normalize("NFKC", self.group)).casefold()
 
     @property
     def is_own_group(self) -> bool:
@@ -124,7 +124,7 @@ class Manifest(Record):
 
 def tidy(name: str) -> str:
     """A name without the differences that no one can see, such as a no-break space."""
-    plain = unicodedata.normalize("NFKC", name).translate(_LOOK_ALIKES)
+    plain = unicodedata.normalize("NFC", name).translate(_LOOK_ALIKES)
     return " ".join(plain.split())
 
 

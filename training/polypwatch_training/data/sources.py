@@ -14,7 +14,7 @@ from polypwatch_training.data.importers.masks import import_masks
 from polypwatch_training.data.importers.splits import brought_splits
 from polypwatch_training.data.importers.voc import import_voc
 from polypwatch_training.data.importers.yolo import import_yolo
-from polypwatch_training.data.manifest import Frame, Manifest
+from polypwatch_training.data.manifest import Frame, Manifest, tidy
 from polypwatch_training.data.splits import (
     apply_table,
     group_by_pattern,
@@ -103,6 +103,7 @@ def _read(source: Source) -> Import:
 def _renamed(frame: Frame, renames: Mapping[str, str]) -> Frame:
     if not frame.boxes:
         return frame
+    renames = {tidy(old): tidy(new) for old, new in renames.items()}
     boxes = (
         box.replace(label=renames.get(box.label or "", box.label) or None) for box in frame.boxes
     )

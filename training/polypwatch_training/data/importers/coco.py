@@ -39,7 +39,7 @@ class _Annotation(BaseModel):
 
     image_id: int | str
     category_id: int
-    bbox: tuple[float, float, float, float] | tuple[()] | None = None
+    bbox: list[float] | None = None
     segmentation: Any = None
     attributes: _Attributes = _Attributes()
 
@@ -104,6 +104,8 @@ def _corners(annotation: _Annotation, where: str) -> XYXY:
                 "define. Export plain upright boxes"
             )
     if annotation.bbox:
+        if len(annotation.bbox) != 4:
+            raise BadInputError(f"{where}.bbox: it has {len(annotation.bbox)} numbers, and not 4")
         x, y, width, height = annotation.bbox
         return x, y, x + width, y + height
     try:

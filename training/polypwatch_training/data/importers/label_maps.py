@@ -44,7 +44,7 @@ def mapped_regions(
     names = {_VOID: "background"} | (by_number if is_numbered else by_colour)
     regions: dict[str | None, Array] = {}
     for code, rgb in found.items():
-        name = names.get(rgb, None if code else "background")
+        name = names.get(rgb) if code else "background"  # whatever the map calls black
         if name is None:
             raise BadInputError(f"{path}: the label map has no class for its colour {rgb}")
         if name.lower() != "background":

@@ -55,9 +55,12 @@ def _read_list(into: Import, path: Path) -> None:
     assert split
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         name = line.strip()
-        if not name or name.startswith("#") or not into.images.has(name):
-            continue  # an image that is gone has no split to keep
         where = f"{path}:{number}"
+        if not name or name.startswith("#"):
+            continue
+        if not into.images.has(name):
+            into.repaired(where, f"ignored: there is no image {name}")
+            continue
         image = into.images.find(name, where, near=path)
         if into.splits.setdefault(image, split) != split:
             raise BadInputError(f"{where}: {name} is in {into.splits[image]} as well")
