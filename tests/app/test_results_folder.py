@@ -4,11 +4,12 @@ import os
 import resource
 import signal
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import pytest
 
-from polypwatch import BadInputError
+from polypwatch import BadInputError, Rect
 from polypwatch_app.analysis.batch import analyze
 from polypwatch_app.analysis.inputs import find_inputs
 from polypwatch_app.analysis.options import Options
@@ -168,3 +169,11 @@ def test_on_a_full_disk_files_are_whole_or_absent(server, run_on, out, tmp_path,
     assert lines(out)[0]["frame"] == 0
     run_on(video)
     assert lines_by_output(out) == {"a": 20}
+
+
+def test_the_ledger_keeps_its_settings_as_earlier_releases_did():
+    """Or their finished videos would all be analysed again."""
+    stored = '{"model_version": "abc", "force_detect": false, "picture": [1, 2, 30, 40], "hold_off_ms": 120.0, "deinterlace": true}'
+    options = Options(picture=Rect(1, 2, 30, 40), deinterlace=True)
+    assert Options.of(stored) == options
+    assert replace(options, annotate=False).settings("abc") == stored

@@ -35,6 +35,8 @@ class Output:
     name: str
     stem: Path
     annotated_copy: Path | None
+    earlier_report: Path | None
+    """That of the same analysis, if it was kept because it had been changed, as by a review."""
     _frames: LineLog
     lines: int = 0
     damage: str | None = None
@@ -64,11 +66,12 @@ class ResultsFolder:
         self._entries: dict[str, Entry] = {}
         self._unfinished: dict[Input, str] = {}
         """The output name of each input that has been begun."""
+        self._kept: dict[Input, Path] = {}
 
     def __enter__(self) -> Self:
         self._path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as resources:
-            resources.enter_context(self._locked())
+            resources.enter_context(locked(self._path))
             self._ledger = resources.enter_context(LineLog(self._path / LEDGER_FILE))
             self._entries = read_entries(self._path)
             self._sort_inputs()
@@ -85,7 +88,7 @@ class ResultsFolder:
         entry = self._begin(source)
         stem = self._path / entry.output
         copy = Path(f"{stem}{_copy_ending(source)}") if self._annotate else None
-        output = Output(source, entry.output, stem, copy, self._frames)
+        output = Output(source, entry.output, stem, copy, self._kept.get(source), self._frames)
         try:
             yield output
         except BaseException:
@@ -110,19 +113,6 @@ class ResultsFolder:
         self._unfinished[source] = name
         self._note(entry)
         return entry
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = FileLock(self._path / _LOCK_FILE)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            console.print(f"Waiting for another run that writes to {self._path}")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
 
     def _sort_inputs(self) -> None:
         """Into those that are finished and those to do, whose partial results are cleared away."""
@@ -152,6 +142,8 @@ class ResultsFolder:
             if self._may_write_again(earlier, source, input_files):
                 self._unfinished[source] = earlier.output
                 self._drop_partial_copy(earlier, source)
+            else:
+                self._kept[source] = self._path / f"{earlier.output}{JSON_ENDING}"
         if any(lines[name] for name in superseded):
             drop_lines(frames, superseded)
 
@@ -201,6 +193,21 @@ class ResultsFolder:
     def _note(self, entry: Entry) -> None:
         self._ledger.append(vars(entry))
         self._entries[entry.output.lower()] = entry
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a results folder against other runs."""
+    lock = FileLock(folder / _LOCK_FILE)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        console.print(f"Waiting for another run that writes to {folder}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def is_disk_full(error: BaseException) -> bool:

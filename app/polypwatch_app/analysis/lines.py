@@ -1,9 +1,10 @@
 """The lines of `frames.jsonl`."""
 
+import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,25 @@ def count_lines(path: Path) -> Counter[str | None]:
     """How many lines the file has for each output name."""
     with path.open("rb") as file:
         return Counter(map(_output_name, file))
+
+
+def find_lines(path: Path) -> dict[str | None, int]:
+    """The byte at which the lines of each output name begin. They stand together."""
+    starts: dict[str | None, int] = {}
+    position = 0
+    with path.open("rb") as file:
+        for line in file:
+            starts.setdefault(_output_name(line), position)
+            position += len(line)
+    return starts
+
+
+def read_lines_at(path: Path, start: int) -> Iterator[dict[str, Any]]:
+    """The lines of the output name that begins there."""
+    with path.open("rb") as file:
+        file.seek(start)
+        _, lines = next(itertools.groupby(file, _output_name))
+        yield from map(json.loads, lines)
 
 
 def drop_lines(path: Path, outputs: Collection[str]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Self
 
 from polypwatch import Rect
 from polypwatch.live.tracker import HOLD_OFF_MS
@@ -15,6 +16,14 @@ class Options:
     deinterlace: bool = False
     annotate: bool = True
     """Write a copy of each input with its markers."""
+
+    @classmethod
+    def of(cls, settings: str) -> Self:
+        """The options that a ledger's entry was made with."""
+        stored = json.loads(settings)
+        del stored["model_version"]
+        picture = stored.pop("picture")
+        return cls(picture=picture and Rect(*picture), **stored)
 
     def settings(self, model_version: str) -> str:
         """All that decides the results, as the ledger keeps it."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from polypwatch import BadInputError, Client, Track
@@ -16,8 +17,7 @@ from polypwatch_app.analysis.progress import BatchProgress
 from polypwatch_app.media.overlay import draw_markers, obscure
 from polypwatch_app.media.reading import VideoFile
 from polypwatch_app.media.writing import VideoWriter
-from polypwatch_app.reports.procedure import Procedure
-from polypwatch_app.reports.writing import write_report
+from polypwatch_app.reports import Procedure, Report, load_report, write_report
 from polypwatch_serving.files.stills import naming
 from polypwatch_serving.files.whole import writing
 from polypwatch_serving.progress import console
@@ -66,7 +66,7 @@ class VideoAnalysis:
                 raise BadInputError(f"{self._path}: {self._video.damage}")
 
         count = self._output.lines
-        record = self._procedure.record(self._end_s)
+        record = _with_review(self._procedure.record(self._end_s), self._output.earlier_report)
         if interruption:
             note = f"the analysis stopped at {self._end_s:.2f} s, after {count} frames"
             write_report(record, self._output.stem, note)
@@ -119,3 +119,21 @@ class VideoAnalysis:
             write_behind(annotate) as hand_over,
         ):
             yield hand_over
+
+
+def _with_review(report: Report, earlier_file: Path | None) -> Report:
+    """The report with the review of an earlier one, if that has the very same findings."""
+    if earlier_file is None or not earlier_file.exists():
+        return report
+    try:
+        earlier = load_report(earlier_file)
+    except BadInputError:
+        return report
+    if _alerts(earlier) != _alerts(report):
+        console.print(f"warning: {earlier_file} has other findings, so its review stays there")
+        return report
+    return report.replace(polyps=earlier.polyps, case=earlier.case, caecum_s=earlier.caecum_s)
+
+
+def _alerts(report: Report) -> list[tuple[int, float]]:
+    return [(finding.id, finding.alert_s) for finding in report.polyps]

@@ -1,4 +1,4 @@
-"""`polypwatch analyze`: find and classify the polyps in files."""
+"""`polypwatch analyze` finds the polyps in files, and `polypwatch study` sums them up."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from polypwatch import Client, Priority
+from polypwatch import BadInputError, Client, Priority
 from polypwatch.live.tracker import HOLD_OFF_MS
 from polypwatch_app.commands import options
 from polypwatch_serving.progress import console
@@ -61,4 +61,26 @@ def analyze(
     ):
         failures = batch.analyze(client, found, out, settings)
     console.print(f"each frame is a line of {out / FRAMES_FILE}")
+    _write_study(out)
     raise typer.Exit(1 if failures or problems else 0)
+
+
+@app.command(epilog=options.examples("polypwatch study results"))
+def study(
+    results: Annotated[Path, Argument(metavar="DIR", help="The --out of `polypwatch analyze`.")],
+) -> None:
+    """Write the tables and the index page of a results folder again, as after a review."""
+    if not results.is_dir() or not _write_study(results):
+        raise BadInputError(f"{results} holds no report of a video")
+
+
+def _write_study(results: Path) -> bool:
+    from polypwatch_app.analysis.folder import locked
+    from polypwatch_app.study.writing import write_study
+
+    with locked(results):
+        files = write_study(results)
+    if files:
+        page, *tables = files
+        console.print(f"the study is {page}, with {', '.join(table.name for table in tables)}")
+    return bool(files)

@@ -15,7 +15,7 @@ def _refuse(error: OSError) -> None:
 
 
 def walk(folder: Path, on_error: Callable[[OSError], object] = _refuse) -> list[Path]:
-    """The files below `folder`, less hidden ones, with frame_2 before frame_10.
+    """The files below `folder`, less hidden ones, in their natural order.
 
     Links to folders are followed. One that leads back into `folder`, or to a folder that was
     listed already, is not, so no file comes twice.
@@ -39,7 +39,12 @@ def walk(folder: Path, on_error: Callable[[OSError], object] = _refuse) -> list[
             files += [here / name for name in filter(_is_shown, names)]
     # Reading a pipe would hang. A broken link stays, so that whoever reads it says so.
     files = [file for file in files if file.is_file() or not file.exists()]
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+    return sorted(files, key=natural_order)
+
+
+def natural_order(name: Path | str) -> str:
+    """A key by which frame_2 comes before frame_10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(name))
 
 
 def _is_shown(name: str) -> bool:
