@@ -74,7 +74,7 @@ def test_links_in_the_docs_lead_somewhere():
 
 @pytest.mark.parametrize(
     "command",
-    ["", *["analyze", "watch", "serve", "export", "certs", "capacity", "train", "pack", "doctor", "calibrate", "evaluate", "data"], "data import", "data check"],
+    ["", *["analyze", "watch", "serve", "export", "certs", "capacity", "train", "pack", "doctor", "calibrate", "evaluate", "data"], "study", "data export", "data import", "data check"],
 )  # fmt: skip
 def test_each_commands_help_has_an_example(command):
     text = CliRunner().invoke(app, [*command.split(), "--help"], env={"COLUMNS": "160"}).output

@@ -1,4 +1,4 @@
-"""`polypwatch data`: import labelled frames into a manifest, and check it."""
+"""`polypwatch data`: export frames to label, import labelled ones, and check them."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,11 +13,35 @@ from polypwatch_app.commands import options
 from polypwatch_serving.progress import console
 
 app = typer.Typer(
-    help="Import labelled frames into a manifest, and check it.",
+    help="Export frames to label, import labelled ones into a manifest, and check it.",
     no_args_is_help=True,
     epilog=options.examples("polypwatch data check site.json"),
 )
 _SHOWN_REPAIRS = 10
+
+
+@app.command(epilog=options.examples("polypwatch data export coco results --out round-1"))
+def export(
+    kind: Annotated[Literal["coco", "yolo"], Argument(metavar="FORMAT", help="coco or yolo.")],
+    results: Annotated[Path, Argument(help="The --out of `polypwatch analyze`.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder for the frames and boxes.")],
+    per_polyp: Annotated[
+        int, Option(min=0, metavar="N", help="The most frames of a polyp or a dismissed finding.")
+    ] = 3,
+    doubtful: Annotated[
+        int, Option(min=0, metavar="N", help="The most doubtful frames of a video.")
+    ] = 10,
+) -> None:
+    """Export the frames worth labelling, with the model's boxes, for CVAT or Label Studio."""
+    from polypwatch_app.labelling.candidates import Quotas
+    from polypwatch_app.labelling.export import export_frames
+
+    exported = export_frames(results, out, kind, Quotas(per_polyp, doubtful))
+    console.print(
+        f"wrote {exported.frames.total()} model-labelled frames of {len(exported.frames)} videos "
+        f"to {out}"
+    )
+    raise typer.Exit(1 if exported.failures else 0)
 
 
 @app.command(

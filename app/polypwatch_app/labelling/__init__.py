@@ -1,0 +1,1 @@
+"""`polypwatch data export`: the frames of analysed videos that are worth labelling."""
