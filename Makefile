@@ -17,7 +17,7 @@ ifeq ($(INPUT),)
 endif
 	$(BIN)/polypwatch analyze --out out/demo -- "$${INPUT:-out/demo/synthetic.mp4}"
 
-test: lint .tools/onnxruntime  ## Lint, check types and run the tests
+test: lint .tools/onnxruntime $(if $(shell command -v npm),examples/node/node_modules)  ## Lint, check types and run the tests
 	PATH="$$PATH:$$PWD/.tools/conda/bin:/usr/sbin" $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/.dev
@@ -50,4 +50,8 @@ $(BIN)/python:
 
 .tools/onnxruntime: deploy/triton.Dockerfile | $(BIN)/python
 	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ $(CONTAINER_ONNXRUNTIME)
+	touch $@
+
+examples/node/node_modules: examples/node/package-lock.json
+	cd examples/node && npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
