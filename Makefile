@@ -26,9 +26,8 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-weights: .venv/.all  ## Train weights by the default recipe, into out/weights
-	$(BIN)/polypwatch train --data "$(DATA)" --out out/trained
-	$(BIN)/polypwatch calibrate --data "$(DATA)" --clips "$(DATA)/videos-train" --weights out/trained --out out/weights
+weights: .venv/.all  ## Train weights from the pretrained backbones, into out/weights
+	$(BIN)/polypwatch train --data "$(DATA)" --clips "$(DATA)/videos-train" --out out/weights
 
 configs: .venv/.all  ## Write the text of model_repository/ again
 	$(BIN)/python -m polypwatch_export.configs model_repository

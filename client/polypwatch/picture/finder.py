@@ -146,8 +146,8 @@ def _cut_at_seam(region: Array, colour: Array) -> bool:
     on_the_left = region[top:bottom, first - 2 : last - 2]
     on_the_right = region[top:bottom, first + 2 : last + 2]
     is_joined = (on_the_left & on_the_right) > 0
-    lengths = np.count_nonzero(is_edge & is_joined, axis=0)
-    lengths[lengths < _SEAM_SHARE * np.count_nonzero(is_joined, axis=0)] = 0
+    lengths = (is_edge & is_joined).sum(axis=0, dtype=np.uint8)  # no side has 256 cells
+    lengths[lengths < _SEAM_SHARE * is_joined.sum(axis=0, dtype=np.uint8)] = 0
     if lengths.max() < _MIN_SEAM_CELLS:
         return False
     region[:, first + lengths.argmax()] = 0

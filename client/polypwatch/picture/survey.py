@@ -64,7 +64,7 @@ def survey(frame: Array) -> Survey:
     # A corner or a narrow strip has no room for a level shape, but it has room for a name. So
     # panels are also known by their colours. Dim tissue has level patches too, but its colours
     # mostly lie outside them.
-    blue, green, red = np.moveaxis((colour >> 3).astype(np.uint16), 2, 0)
+    blue, green, red = (plane.astype(np.uint16) for plane in cv2.split(colour >> 3))
     shades = blue << 10 | green << 5 | red
     is_panel_shade = count_shades(shades, level) >= _MIN_SHADE_CELLS
     is_panel_shade &= 2 * count_shades(shades, level | ink) > count_shades(shades, ~(level | ink))
@@ -75,7 +75,7 @@ def survey(frame: Array) -> Survey:
     return Survey(
         colour=colour,
         shades=shades,
-        detail=_halved(sample[..., 1]),
+        detail=_halved(cv2.extractChannel(sample, 1)),
         tolerance=tolerance,
         panels=level | backdrop | text,
         ink=ink,
@@ -85,7 +85,7 @@ def survey(frame: Array) -> Survey:
 
 def count_shades(shades: Array, cells: Array) -> Array:
     """For each shade, how many of `cells` have it."""
-    return np.bincount(shades[cells > 0], minlength=1 << 15)
+    return cv2.calcHist([shades], [0], cells, [1 << 15], [0, 1 << 15]).ravel()
 
 
 def largest_channel(image: Array) -> Array:
@@ -112,8 +112,10 @@ def _level_cells(colour: Array, tolerance: Array) -> Array:
 
 def _level_tissue(level: Array, colour: Array, ink: Array) -> Array:
     """The level patches that are pink, small and bare of text: smooth tissue, and no panel."""
-    blue, green, red = np.moveaxis(colour.astype(np.int16), 2, 0)
-    patches: Array = level & as_mask((red > blue + 16) & (red > green))
+    blue, green, red = cv2.split(colour)
+    patches: Array = level & as_mask((cv2.subtract(red, blue) > 16) & (red > green))
+    if not patches.any():
+        return patches
     count, labels, stats, _ = cv2.connectedComponentsWithStats(patches, connectivity=4)
     cells = stats[:, cv2.CC_STAT_AREA]
     is_bare = np.bincount(labels[ink > 0], minlength=count) < 0.25 * cells

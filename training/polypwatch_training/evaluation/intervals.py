@@ -23,7 +23,7 @@ def estimate(statistic: Callable[..., float], frames: Sequence[Frame], *columns:
     """`statistic(*columns)`, where row i belongs to `frames[i]`. It gives NaN where undefined."""
     if not frames:
         return point(np.nan)
-    names, group = np.unique([f"{f.source}/{f.group}" for f in frames], return_inverse=True)
+    names, group = np.unique([frame.patient for frame in frames], return_inverse=True)
     rows = [np.flatnonzero(group == index) for index in range(len(names))]
     result = point(statistic(*columns))
     values = []
