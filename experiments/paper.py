@@ -28,8 +28,8 @@ VAL_BATCHES = 12
 
 @torch.no_grad()
 def mean_loss(task: Task) -> float:
+    batches = [task.make_batch(Randomness(seed), 0) for seed in range(VAL_BATCHES)]
     with torch.autocast("cpu", enabled=has_fast_bf16()):
-        batches = (task.make_batch(Randomness(seed), 0) for seed in range(VAL_BATCHES))
         return float(np.mean([task.loss(batch).item() for batch in batches]))
 
 
