@@ -93,6 +93,7 @@ def _add_libraries(python: str, folder: Path) -> None:
             requirement.marker = None
             wanted.add(str(requirement))
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", folder]
+    pip.append("--no-warn-conflicts")  # with what this machine has, which the other will not see
     machine = ["--only-binary=:all:", f"--python-version={python}"]
     machine += [f"--platform=manylinux{glibc}_x86_64" for glibc in ("2014", "_2_27", "_2_28")]
     if subprocess.run([*map(str, pip), *machine, *sorted(wanted)], check=False).returncode:

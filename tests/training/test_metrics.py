@@ -121,6 +121,16 @@ def test_the_classifier_abstains_until_its_worst_hospital_is_accurate(wrong_from
     assert (confidence >= least).sum() == answered
 
 
+@pytest.mark.parametrize(("false_boxes", "stays"), [(1, True), (20, False)])
+def test_the_detectors_threshold_moves_only_for_a_clear_gain(false_boxes, stays):
+    box = np.array([[0.2, 0.2, 0.4, 0.4]])
+    boxed = Frame(file="x", source="site", group="one", boxes=())
+    found = [Observation(boxed, box, box, np.array([0.95]))] * 100
+    false = [Observation(boxed, box[:0], box, np.array([0.6]))] * false_boxes
+    threshold = thresholds.fit_detector(found + false, current=0.45)["min_score"]
+    assert threshold == 0.45 if stays else 0.6 < threshold < 0.95
+
+
 def test_a_classifier_that_is_never_right_never_answers():
     probabilities = np.tile([1.0, 0], (40, 1))
     wrong, sources = np.ones(40, int), np.zeros(40, int)

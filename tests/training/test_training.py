@@ -195,6 +195,18 @@ def test_the_default_classifier_is_tuned_to_a_sites_own_classes(site, tmp_path):
     assert "never calibrated" in WeightsInfo.load(tmp_path / "new").shortcomings()[0]
 
 
+def test_a_share_of_the_parent_is_blended_back(site, tmp_path):
+    def change(share):
+        recipe = load_recipe("default", read_recipe(DEFAULT_WEIGHTS))
+        recipe = recipe.replace(fsad_net=recipe.fsad_net.replace(steps=2, parent_share=share))
+        plan = Plan(recipe, DEFAULT_WEIGHTS, FIVE_CLASSES, ["fsad_net"])
+        state = train_networks(plan, site.frames[:8], tmp_path)["fsad_net"]
+        return state["score.0.bias"] - stored_state(DEFAULT_WEIGHTS, "fsad_net")["score.0.bias"]
+
+    whole = change(0)
+    assert whole.abs().max() > 1e-5 and torch.allclose(change(0.75), whole / 4, atol=1e-6)
+
+
 def test_weights_without_a_gate_for_outside_get_the_default_one(weights, site, tmp_path):
     recipe = load_recipe("default", read_recipe(weights))
     few = site.replace(frames=site.frames[:8])

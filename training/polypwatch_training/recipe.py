@@ -64,6 +64,8 @@ class NetworkRecipe(Record):
     weight_decay: float = Field(default=0.02, ge=0)
     anew: bool = False
     """Start from the pretrained backbone, even when there are weights to fine-tune."""
+    parent_share: float = Field(default=0, ge=0, lt=1)
+    """A fine-tuned network is averaged with its parent by this share, so that it forgets less."""
 
     @property
     def is_transformer(self) -> bool:

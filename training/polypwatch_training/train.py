@@ -1,5 +1,6 @@
 """Train or fine-tune the networks of a recipe, then calibrate those that have changed."""
 
+import copy
 import hashlib
 import shutil
 from collections import Counter
@@ -143,8 +144,11 @@ def train_networks(
         run = hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
         torch.manual_seed(recipe.seed)
         network = _starting_point(name, plan, states)
+        start = copy.deepcopy(trained_state(network, recipe.networks[name]))
         for task in tasks_for(network, recipe, data):
             fit(task, checkpoints / run, recipe.seed)
+        if plan.fine_tunes(name):
+            blend(network.state_dict(), start, recipe.networks[name].parent_share)
 
         if isinstance(network, Gate) and not any(frame.is_outside for frame in frames):
             network.never_say_outside()
@@ -153,6 +157,13 @@ def train_networks(
             novelty = fit_novelty(network, recipe.classifier.size, frames)
             states[name] |= {k: torch.from_numpy(v) for k, v in novelty.tensors().items()}
     return states
+
+
+def blend(tuned: State, parent: State, share: float) -> None:
+    """Move `tuned` back towards `parent` by `share`, in place (Wortsman et al., 2022)."""
+    for name, value in parent.items():
+        if value.is_floating_point():
+            tuned[name].lerp_(value, share)
 
 
 def _starting_point(name: NetworkName, plan: Plan, states: dict[NetworkName, State]) -> nn.Module:

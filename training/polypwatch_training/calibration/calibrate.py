@@ -99,7 +99,7 @@ def calibrate(
             observations, info.classes, goals.coverage, goals.accuracy
         )
     if "afp_net" in networks:
-        parts["detector"] = lambda: fit_detector(observations)
+        parts["detector"] = lambda: fit_detector(observations, info.calibration.min_score)
 
     remarks = []
     for name, fit in parts.items():

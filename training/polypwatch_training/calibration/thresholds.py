@@ -23,6 +23,7 @@ _LOSS_SHARES = GateScores(sharpness=0.2, obstruction=0.2, outside=0.1, anomaly=0
 _BLUR_MARGIN = 0.5  # the same picture, 30% darker, has half the variance
 _OUTSIDE_LIMITS = (0.5, 0.9)  # a removed specimen may be labelled as a polyp, and is outside
 _USUAL_SHARE = 0.9  # of the labelled polyps, which must not count as novel
+_CLEAR_F1_GAIN = 0.01
 _SLACK = 1e-6  # for rounding
 
 
@@ -67,8 +68,11 @@ def fit_gates(copies: Sequence[Sequence[Observation]], sensitivity: float) -> Ch
     }
 
 
-def fit_detector(observations: Sequence[Observation]) -> Changes:
-    """The threshold with the best F1, smoothed so that it sits on a plateau and not on a spike."""
+def fit_detector(observations: Sequence[Observation], current: float | None = None) -> Changes:
+    """The threshold with the best F1, smoothed so that it sits on a plateau and not on a spike.
+
+    `current` stays unless that is clearly better. Along the plateau, F1 hides a loss of recall.
+    """
     boxed = [seen for seen in observations if seen.frame.is_boxed]
     polyps = sum(len(seen.truth) for seen in boxed)
     if polyps < MIN_POLYPS:
@@ -76,6 +80,8 @@ def fit_detector(observations: Sequence[Observation]) -> Changes:
     thresholds = np.arange(5, 100) / 100
     scores = [f_score(counts(boxed, threshold)) for threshold in thresholds]
     smoothed = np.convolve(scores, np.hanning(13), "same")
+    if current and smoothed.max() - np.interp(current, thresholds, smoothed) < _CLEAR_F1_GAIN:
+        return {"min_score": current}
     return {"min_score": float(thresholds[smoothed.argmax()])}
 
 
