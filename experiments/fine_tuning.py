@@ -1,7 +1,7 @@
 """Fine-tune the default detector on one hospital: what it gains, and what the others lose.
 
 The hospital is PolypGen's centre 5, on which no network was trained. Its frames have no patient
-ids, so they are split in the order of their numbers, which keeps neighbouring frames together.
+ids, so they are split in runs of ten, which keeps most neighbouring frames together.
 """
 
 import tempfile
@@ -19,16 +19,18 @@ from polypwatch_training.store import read_recipe
 from polypwatch_training.train import train
 
 SITE = "polypgen-C5"
-TRAINED_SHARE = 0.6
+RUN = 10  # frames
+TRAINED_RUNS = (0, 2, 4)  # of every five
 
 
 def main() -> None:
     manifest = data()
     site = sorted((f for f in manifest.frames if f.source == SITE), key=lambda frame: frame.file)
-    trained = [frame.replace(split="train") for frame in site[: int(TRAINED_SHARE * len(site))]]
+    chosen = [frame for index, frame in enumerate(site) if index // RUN % 5 in TRAINED_RUNS]
+    trained = [frame.replace(split="train") for frame in chosen]
     parts = {
-        "The site's other frames": site[len(trained) :],
-        "The test splits": [frame for frame in manifest.split("test") if frame.is_boxed],
+        "The site's other frames": [frame for frame in site if frame not in chosen],
+        "Other hospitals": [f for f in manifest.split("val") if f.is_boxed and f.source != SITE],
     }
     recipe = load_recipe("default", read_recipe(DEFAULT_WEIGHTS))
     with tempfile.TemporaryDirectory() as scratch:

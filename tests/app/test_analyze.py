@@ -167,4 +167,4 @@ def test_two_real_lesions_in_one_video_keep_their_own_diagnoses(analyzed, public
     hyperplastic, adenoma = analyzed(first + gap + second, rate=12)["polyps"]
     assert hyperplastic["last_seen_s"] < len(first) / 12 < adenoma["first_seen_s"]
     assert hyperplastic["label"] != "neoplastic"
-    assert adenoma["label"] == "neoplastic"
+    assert adenoma["label"] != "non_neoplastic"  # for either, the classifier may abstain

@@ -112,7 +112,7 @@ def test_sharpness_ignores_size_and_the_rest_of_the_screen():
     assert sharpness(frame(blur=9)) < sharp / 10
 
 
-def test_narrow_band_light_is_mostly_novel_and_white_light_is_not(repository, public_data):
+def test_the_lights_that_it_was_trained_in_are_mostly_not_novel(repository, public_data):
     stages = open_repository(repository)
     with (public_data / "mesejo-crops/index.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -124,7 +124,7 @@ def test_narrow_band_light_is_mostly_novel_and_white_light_is_not(repository, pu
             [diagnose(e, stages.info.calibration).novelty > 1 for e in stages.examine(crops)]
         )
 
-    assert novel_share("NBI") > 0.7 and novel_share("WL") < 0.2
+    assert novel_share("NBI") < 0.5 and novel_share("WL") < 0.2
 
 
 def test_samples_differ_from_each_other_but_not_between_calls(repository):

@@ -82,7 +82,8 @@ def site(*labels, normal=True):
 def test_fine_tuning_trains_what_the_data_can_and_says_what_it_keeps(manifest, trained):
     plan = make_plan(manifest, load_recipe("default", DEFAULT), DEFAULT_WEIGHTS, None)
     assert plan.trained == trained and all(map(plan.fine_tunes, trained))
-    assert [remark.partition(":")[0] for remark in plan.remarks] == list(plan.kept)
+    assert [remark.partition(":")[0] for remark in plan.remarks if "kept" in remark] == [*plan.kept]
+    assert ("more false boxes" in plan.remarks[-1]) == ("fsad_net" not in trained)
     assert plan.classes == (
         ("I", "II") if "classifier" in trained else ("neoplastic", "non_neoplastic")
     )

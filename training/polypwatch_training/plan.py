@@ -12,6 +12,7 @@ from polypwatch_training.store import read_recipe
 
 # The detector comes first, because new networks start from its adapters.
 _ORDER: tuple[NetworkName, ...] = ("afp_net", "fsad_net", "classifier", "gate")
+_LEAST_POLYP_FREE_SHARE = 0.1
 
 
 @dataclass
@@ -67,6 +68,12 @@ def make_plan(
             raise BadInputError(f"{name} cannot be trained: the training split has no {lack}")
     if not plan.trained and set(plan.kept.values()) == {parent}:
         raise BadInputError("\n".join([*plan.remarks, "There is nothing to train."]))
+    polyp_free = sum(frame.has_polyp is False for frame in frames)
+    if "afp_net" in plan.trained and polyp_free < _LEAST_POLYP_FREE_SHARE * len(frames):
+        plan.remarks.append(
+            f"afp_net: only {polyp_free} training frames have no polyp, so expect more false "
+            "boxes. Add frames of normal colon, to train and to val"
+        )
     plan.classes = _classes(plan, manifest.classes)
     return plan
 

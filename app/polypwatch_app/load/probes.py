@@ -1,10 +1,8 @@
 """What the server says of itself: its metrics and, if it is on this machine, its memory."""
 
-import re
 import urllib.request
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
@@ -62,9 +60,9 @@ def memory_mb(server: str) -> dict[str, float] | None:
 
 def _memory_of(triton: psutil.Process) -> dict[str, float]:
     processes = [triton, *triton.children(recursive=True)]
-    prefixes = re.findall(r"shm-region-prefix-name=(\w+)", " ".join(triton.cmdline()))
-    regions = [path for prefix in prefixes for path in Path("/dev/shm").glob(f"{prefix}*")]
+    # Its regions have no names in the folder, but Triton maps them all.
+    regions = [region for region in triton.memory_maps() if region.path.startswith("/dev/shm/")]
     return {
         "pss": sum(process.memory_full_info().pss for process in processes) / 1e6,
-        "shm": sum(path.stat().st_size for path in regions) / 1e6,
+        "shm": sum(region.size for region in regions) / 1e6,
     }

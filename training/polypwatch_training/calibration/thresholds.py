@@ -79,7 +79,8 @@ def fit_detector(observations: Sequence[Observation], current: float | None = No
         raise TooLittleDataError(f"it needs {MIN_POLYPS} boxed polyps, and there are {polyps}")
     thresholds = np.arange(5, 100) / 100
     scores = [f_score(counts(boxed, threshold)) for threshold in thresholds]
-    smoothed = np.convolve(scores, np.hanning(13), "same")
+    window = np.hanning(13)
+    smoothed = np.convolve(scores, window / window.sum(), "same")
     if current and smoothed.max() - np.interp(current, thresholds, smoothed) < _CLEAR_F1_GAIN:
         return {"min_score": current}
     return {"min_score": float(thresholds[smoothed.argmax()])}
