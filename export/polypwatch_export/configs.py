@@ -37,8 +37,6 @@ _QUEUE_TIMEOUT_US: dict[Target, int] = {"cpu": 8_000_000, "gpu": 1_000_000}
 _PARALLEL_STEPS = ("gate", "fsad_net")
 # On a CPU, batches form while the previous one runs, and waiting for one gains nothing.
 _BATCH_DELAY_US: dict[Target, int] = {"cpu": 0, "gpu": 500}
-# A CPU runs a batch's rows in turn, so a room would wait for every frame that shares its batch.
-_PREFERRED_BATCH: dict[Target, list[int]] = {"cpu": [2], "gpu": []}
 
 
 def write_configs(
@@ -92,7 +90,7 @@ def _batched_model(name: str, signature: Signature, target: Target) -> Config:
         "output": _declared(signature.outputs),
         "dynamic_batching": {
             "max_queue_delay_microseconds": _BATCH_DELAY_US[target],
-            "preferred_batch_size": _PREFERRED_BATCH[target],
+            "preferred_batch_size": _preferred_batches(name, target),
             "priority_levels": len(Priority),
             "default_priority_level": int(Priority.NORMAL),
             "default_queue_policy": {
@@ -102,6 +100,16 @@ def _batched_model(name: str, signature: Signature, target: Target) -> Config:
             },
         },
     }
+
+
+def _preferred_batches(name: str, target: Target) -> list[int]:
+    """A CPU runs a batch's rows in turn, so a room would wait for each frame that shares its batch.
+
+    A preferred size bounds how many requests are joined. One request may still fill a whole batch.
+    """
+    if target == "gpu":
+        return []
+    return [2] if name == "preprocess" else [1]
 
 
 def _stage(name: str, target: Target) -> Config:

@@ -1,5 +1,6 @@
 """A batch loses no file, and neither one file nor a restart of the server ends it."""
 
+import itertools
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from polypwatch import Client, UnreachableError
+from polypwatch import Client, OverloadedError, UnreachableError
 from polypwatch_app.analysis import pipelining, progress
 from polypwatch_app.analysis.batch import analyze
 from polypwatch_app.analysis.inputs import find_inputs
@@ -118,6 +119,21 @@ def test_progress_counts_the_frames_of_the_whole_batch(client, folder, out, monk
     analyze_all(client, folder, out)
     told = re.findall(r"^(\d+)%, \d:\d\d:\d\d left, file (\d) of 2", capsys.readouterr().err, re.M)
     assert told == [(str(10 * done), "1" if done <= 2 else "2") for done in range(1, 11)]
+
+
+def test_a_busy_server_is_waited_for_from_the_first_call_on(client, folder, out, monkeypatch):
+    clip(folder / "a.mp4", 2)
+    monkeypatch.setattr(pipelining, "PATIENCE_S", 0)
+    send, is_busy = client.send, itertools.cycle([True, True, False])
+
+    def mostly_refusing(request):
+        if next(is_busy):
+            raise OverloadedError("busy")
+        return send(request)
+
+    monkeypatch.setattr(client, "send", mostly_refusing)
+    analyze_all(client, folder, out)
+    assert report(out / "a")["frames"] == 2
 
 
 def test_a_server_that_stays_away_ends_the_batch(server, folder, out, monkeypatch):

@@ -19,6 +19,7 @@ from polypwatch.wire import blank_request
 from polypwatch_app.analysis.folder import ResultsFolder, is_disk_full
 from polypwatch_app.analysis.inputs import Input
 from polypwatch_app.analysis.options import Options
+from polypwatch_app.analysis.pipelining import in_turn
 from polypwatch_app.analysis.progress import BatchProgress
 from polypwatch_app.analysis.stills import analyze_pages, write_still
 from polypwatch_app.analysis.video import VideoAnalysis
@@ -30,7 +31,7 @@ _SERVER_LOST = (UnreachableError, DeadlineError, OverloadedError)
 
 def analyze(client: Client, inputs: Sequence[Input], out: Path, options: Options) -> int:
     """Returns how many inputs were unreadable or damaged. Each is named on standard error."""
-    settings = options.settings(client.send(blank_request()).model_version)
+    settings = options.settings(in_turn(lambda: client.send(blank_request())).model_version)
     with ResultsFolder(out, inputs, settings, options.annotate) as folder:
         if folder.finished:
             console.print(f"skipping {len(folder.finished)} of {len(inputs)}: finished before")

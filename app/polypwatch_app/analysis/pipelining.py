@@ -68,31 +68,43 @@ def pipelined(
             retries.abandoned.set()
 
 
+def in_turn(call: Callable[[], Response], abandoned: threading.Event | None = None) -> Response:
+    """Call until the server has time. Bulk work goes last, so that may take any time."""
+    abandoned = abandoned or threading.Event()
+    while True:
+        try:
+            return call()
+        except OverloadedError:
+            if abandoned.wait(_FIRST_PAUSE_S):
+                raise
+
+
 class _Retries:
-    """A file can wait for a server that is overloaded or restarting, where a live room cannot."""
+    """A file can wait for a server that is restarting, where a live room cannot."""
 
     def __init__(self) -> None:
         self.abandoned = threading.Event()
         self._told_s = -PATIENCE_S
 
     def call(self, call: Callable[[Item], Response], item: Item) -> Response:
-        deadline_s = time.monotonic() + PATIENCE_S
+        deadline_s = None
         pause_s = _FIRST_PAUSE_S
         while True:
             try:
-                return call(item)
+                return in_turn(lambda: call(item), self.abandoned)
             except BadInputError:
                 raise
             except PolypWatchError as error:
                 self._tell(error)
+                deadline_s = deadline_s or time.monotonic() + PATIENCE_S
                 if time.monotonic() > deadline_s or self.abandoned.wait(pause_s):
                     raise
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     def _tell(self, error: PolypWatchError) -> None:
-        """Once for each outage. A full queue is no news."""
+        """Once for each outage."""
         now_s = time.monotonic()
         is_new = now_s - self._told_s >= PATIENCE_S
-        if is_new and not isinstance(error, OverloadedError) and not self.abandoned.is_set():
+        if is_new and not self.abandoned.is_set():
             self._told_s = now_s
             console.print(f"warning: {error}; trying again for {PATIENCE_S:.0f} s")
