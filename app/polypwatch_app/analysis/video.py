@@ -115,7 +115,7 @@ class VideoAnalysis:
             return
         with (
             writing(self._output.annotated_copy) as draft,
-            VideoWriter(draft, self._video.rate) as writer,
+            VideoWriter(draft, self._video.rate, preset="ultrafast") as writer,
             write_behind(annotate) as hand_over,
         ):
             yield hand_over

@@ -19,10 +19,11 @@ _LIMITED_RANGE = 1
 class VideoWriter:
     """The file is made with the first frame, whose size and pixel shape it takes."""
 
-    def __init__(self, path: Path, rate: Fraction, crf: int = 20) -> None:
+    def __init__(self, path: Path, rate: Fraction, crf: int = 20, preset: str = "veryfast") -> None:
         self._path = path
         self._rate = rate
         self._crf = crf
+        self._preset = preset
         self._stream: av.VideoStream | None = None
         self._reformatter = VideoReformatter()
         self._shown_aspect = Fraction(1)
@@ -50,7 +51,7 @@ class VideoWriter:
     def _open(self, width: int, height: int, pixel_aspect: Fraction) -> av.VideoStream:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._container = av.open(f"file:{self._path}", "w", format="mp4")
-        options = {"crf": str(self._crf), "preset": "veryfast", "bf": "0"}
+        options = {"crf": str(self._crf), "preset": self._preset, "bf": "0"}
         stream = self._container.add_stream("libx264", self._rate.limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
         stream.width = width

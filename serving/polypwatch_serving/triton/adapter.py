@@ -3,6 +3,7 @@
 Only Triton's stub process can import this.
 """
 
+import ctypes
 import json
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -46,6 +47,7 @@ class Model:
         self.signature = signatures(self.metadata.weights)[self.name]
         self.config = json.loads(args["model_config"])
         self.function = self.load()
+        ctypes.CDLL(None).malloc_trim(0)  # or glibc keeps what compiling a graph has freed
 
     def load(self) -> Function:
         """The function that answers a batch."""
