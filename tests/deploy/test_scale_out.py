@@ -71,9 +71,11 @@ def test_load_spreads_over_two_servers_and_rooms_outlive_one(
             wait_for(client.is_ready)
             for _ in range(12):  # over one connection
                 client.analyze(frame())
-            assert all(
-                metric(s.endpoints.metrics_port, "polypwatch_frames_total") >= 4
-                for s in (first, second)
+            wait_for(
+                lambda: all(
+                    metric(s.endpoints.metrics_port, "polypwatch_frames_total") >= 4
+                    for s in (first, second)
+                )
             )
             with pytest.raises(UnreachableError):
                 nameless.analyze(frame())
